@@ -1,0 +1,28 @@
+/* One build of the primitives. CMake compiles this file once per instruction set. */
+#include "primitives.h"
+
+#include "depthwise.h"
+#include "elementwise.h"
+#include "multiply_float.h"
+#include "multiply_int8.h"
+
+#define DEFINE_BUILD(set)                                                                                             \
+    const StapesPrimitives stapes_##set = {                                                                           \
+        .name = #set,                                                                                                 \
+        .multiply_float = multiply_float,                                                                             \
+        .quantize_rows = quantize_rows,                                                                               \
+        .multiply_int8 = multiply_int8,                                                                               \
+        .depthwise = depthwise,                                                                                       \
+        .leaky_softplus = leaky_softplus,                                                                             \
+        .gate_sigmoid = gate_sigmoid,                                                                                 \
+        .gate_tanh = gate_tanh,                                                                                       \
+        .tanh_of_sum = tanh_of_sum,                                                                                   \
+        .log = logarithm,                                                                                             \
+        .softmax = softmax,                                                                                           \
+        .maximum = maximum,                                                                                           \
+        .sum_exp = sum_exp,                                                                                           \
+        .squared_distance = squared_distance,                                                                         \
+    }
+#define EXPAND_AND_DEFINE_BUILD(set) DEFINE_BUILD(set)
+
+EXPAND_AND_DEFINE_BUILD(INSTRUCTION_SET);

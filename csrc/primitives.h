@@ -1,0 +1,85 @@
+/* Vector primitives: all the C in stapes. They know nothing of models, keep no state and allocate nothing.
+ *
+ * A row's result never depends on the rows computed with it, so callers may batch their work however they like. */
+#ifndef STAPES_PRIMITIVES_H
+#define STAPES_PRIMITIVES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Weights are stored in panels of this many output columns, and int8 weights in groups of this many inputs. */
+#define STAPES_PANEL 16
+#define STAPES_GROUP 4
+
+typedef struct {
+    float *data;
+    ptrdiff_t rows, columns;
+    ptrdiff_t stride; /* floats from one row to the next; rows that are only read may overlap */
+} StapesMatrix;
+
+/* Element (input, column) is data[input * row_stride + column / PANEL * panel_stride + column % PANEL]. That covers
+ * packed weights and plain matrices alike. The last panel of data and bias must be readable in full. */
+typedef struct {
+    const float *data;
+    ptrdiff_t row_stride, panel_stride;
+    const float *bias; /* may be NULL */
+} StapesFloatWeights;
+
+/* data is [panel][group][PANEL][GROUP], padded with zeros. The rest have one value per column, padded to a panel. */
+typedef struct {
+    const int8_t *data;
+    const float *scales;
+    const int32_t *sums; /* of each column's weights */
+    const float *bias;
+} StapesInt8Weights;
+
+/* Rows as scale * (byte - zero_point). A row takes its columns, rounded up to a panel, in bytes. */
+typedef struct {
+    uint8_t *data;
+    float *scales;
+    int32_t *zero_points;
+} StapesInt8Rows;
+
+/* A filter per channel, of `lines` times `per_line` taps: weights[line][tap][channel]. */
+typedef struct {
+    const float *weights, *bias;
+    ptrdiff_t lines, per_line;
+    ptrdiff_t line_stride; /* floats from one line of the input to the next */
+} StapesTaps;
+
+typedef struct {
+    const char *name;
+
+    /* out = x * weights + bias, plus what out held if `accumulate`. */
+    void (*multiply_float)(StapesMatrix x, StapesFloatWeights weights, StapesMatrix out, int accumulate);
+    /* Spread each row's own range over the 256 values of a byte. */
+    void (*quantize_rows)(StapesMatrix x, StapesInt8Rows out);
+    /* As multiply_float, for rows of `depth` columns. The integer sums are exact, but for one case: AVX2 saturates if
+     * inputs 2i and 2i + 1 together give more than 32767, which two weights whose sum is within 128 of 0 never do. */
+    void (*multiply_int8)(StapesInt8Rows x, ptrdiff_t depth, StapesInt8Weights weights, StapesMatrix out,
+                          int accumulate);
+    /* out[row][c] = bias[c] + the sum of weights[line][tap][c] * x[line][row + tap][c]; x's rows are contiguous. */
+    void (*depthwise)(const float *x, StapesTaps taps, StapesMatrix out);
+
+    /* x = log(1 + exp(x - shift)) - slope * x - offset */
+    void (*leaky_softplus)(float *x, ptrdiff_t n, float shift, float slope, float offset);
+    /* out = x * sigmoid(gate) */
+    void (*gate_sigmoid)(const float *x, const float *gate, float *out, ptrdiff_t n);
+    /* out = x * tanh(gate) */
+    void (*gate_tanh)(const float *x, const float *gate, float *out, ptrdiff_t n);
+    /* out = tanh(a + b) */
+    void (*tanh_of_sum)(const float *a, const float *b, float *out, ptrdiff_t n);
+    /* x = log(x), for positive normal numbers */
+    void (*log)(float *x, ptrdiff_t n);
+    void (*softmax)(float *x, ptrdiff_t n);
+
+    float (*maximum)(const float *x, ptrdiff_t n);
+    /* The sum of exp(x - shift), for x up to shift. NaN if any x is. */
+    float (*sum_exp)(const float *x, ptrdiff_t n, float shift);
+    float (*squared_distance)(const float *a, const float *b, ptrdiff_t n);
+} StapesPrimitives;
+
+/* List the builds that this CPU runs, fastest first, and return their number: from one to three. */
+int stapes_supported_primitives(const StapesPrimitives **supported);
+
+#endif

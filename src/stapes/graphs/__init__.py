@@ -1,0 +1,1 @@
+"""Reading and rewriting ONNX graphs. Imported only while a model is being prepared."""

@@ -1,0 +1,1 @@
+"""Building, checking and caching the faster form of a model."""

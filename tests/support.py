@@ -1,0 +1,44 @@
+"""The data that tests share."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import av
+import numpy as np
+
+ROOT = Path(__file__).parent.parent
+MINIATURES = ROOT / "tests/data/miniatures"
+SPEECH = ROOT / "tests/data/speech"
+RATE = 16_000
+
+
+@dataclass(frozen=True)
+class Clip:
+    path: Path
+    text: str
+    speaker: str | None
+
+    @property
+    def samples(self):
+        return read_flac(self.path)
+
+
+@cache
+def read_flac(path):
+    """Read 16-bit mono audio without the code under test."""
+    with av.open(path) as container:
+        pcm = np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
+    samples = (pcm / 32768).astype(np.float32)
+    samples.flags.writeable = False
+    return samples
+
+
+def clips(folder=SPEECH):
+    rows = map(json.loads, (folder / "manifest.jsonl").read_text(encoding="utf-8").splitlines())
+    return [Clip(folder / row["audio"], row["text"], row.get("speaker")) for row in rows]
+
+
+def silence(seconds):
+    return np.zeros(round(seconds * RATE), np.float32)
