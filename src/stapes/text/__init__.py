@@ -1,0 +1,1 @@
+"""Vocabularies, and the way from tokens to words and text."""
