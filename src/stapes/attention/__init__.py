@@ -1,0 +1,1 @@
+"""Encoder-decoder models. One search serves them all; a family supplies its features, prompt and step."""
