@@ -1,0 +1,4 @@
+from stapes.interfaces import Samples
+
+class LevelMeter:
+    def feed(self, samples: Samples) -> list[tuple[float, bool]]: ...
