@@ -47,6 +47,8 @@ class Transcript:
     segments: tuple[Segment, ...]
     language: str | None
     duration: float
+    damage: str | None = None
+    """What could not be read, if the file is damaged or cut short. The rest has been transcribed."""
 
     @property
     def words(self) -> tuple[Word, ...]:

@@ -48,6 +48,17 @@ class SegmentBuilder:
         self._vocabulary = vocabulary
         self._clear()
 
+    def _clear(self) -> None:
+        self._heard: list[tuple[int, float, float | None, float | None]] = []
+        self._tokens: list[Token] = []
+        self._words: list[Word] = []
+        self._word: _OpenWord | None = None
+        self._text = ""
+        # Tokens wait here until they spell whole characters that are not all spaces.
+        self._waiting: list[_Heard] = []
+        self._waiting_text = ""
+        self._half_character = b""
+
     def build(
         self,
         ids: Sequence[int],
@@ -69,17 +80,6 @@ class SegmentBuilder:
         self._heard = heard
         words = (*self._words, self._word.close()) if self._word else ()
         return Segment(self._text, start, end, final, truncated, None, words, tuple(self._tokens))
-
-    def _clear(self) -> None:
-        self._heard: list[tuple[int, float, float | None, float | None]] = []
-        self._tokens: list[Token] = []
-        self._words: list[Word] = []
-        self._word: _OpenWord | None = None
-        self._text = ""
-        # Tokens wait here until they spell whole characters that are not all spaces.
-        self._waiting: list[_Heard] = []
-        self._waiting_text = ""
-        self._half_character = b""
 
     def _add(self, heard: _Heard) -> None:
         spelt = self._vocabulary[heard.token]

@@ -1,0 +1,1 @@
+"""From files, arrays and microphones to mono samples at 16 kHz."""

@@ -1,0 +1,169 @@
+import io
+import json
+import os
+import socket
+import wave
+
+import av
+import numpy as np
+import pytest
+
+from stapes.audio.recording import Recording, read_samples
+from stapes.errors import ArgumentError, AudioError, AudioNotFoundError
+
+from support import RATE, clips
+
+SPEECH = np.concatenate([clip.samples for clip in clips()[:4]])
+SECONDS = len(SPEECH) / RATE
+
+
+def encode(path, codec, channels=(SPEECH,), layout="mono", rate=RATE, options=None):
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(codec, rate, layout=layout)
+        frame = av.AudioFrame.from_ndarray(np.stack(channels, axis=1).reshape(1, -1), "flt", layout)
+        frame.rate, frame.pts = RATE, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
+
+
+def read(audio):
+    recording = Recording(audio)
+    return np.concatenate(list(recording)), recording.damage
+
+
+def likeness(samples, expected):
+    """The correlation at the best of the delays that a codec may add."""
+    size = len(samples) + len(expected)
+    products = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(expected, size).conj(), size)
+    return products.max() / np.linalg.norm(samples) / np.linalg.norm(expected)
+
+
+CODECS = {"wav": "pcm_s16le", "flac": "flac", "mp3": "mp3", "m4a": "aac", "aac": "aac", "webm": "libopus"}
+
+
+@pytest.mark.parametrize("suffix", CODECS)
+def test_common_formats(tmp_path, suffix):
+    samples, damage = read(encode(tmp_path / f"a.{suffix}", CODECS[suffix], rate=48_000))
+    assert (len(samples) / RATE, damage) == (pytest.approx(SECONDS, abs=0.06), None)
+    assert likeness(samples, SPEECH) > 0.95  # AAC's delay is not a whole number of samples at 16 kHz.
+
+
+def test_every_public_format_file(test_data):
+    folder = test_data / "audio/formats"
+    original = read_samples(folder / "speech-rf64.wav")
+    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+        recording = Recording(folder / name)
+        samples = np.concatenate([[], *recording])
+        assert (recording.duration, recording.damage) == (pytest.approx(expected["duration"], abs=1e-3), None), name
+        if name.startswith("speech-"):
+            assert likeness(samples, original) > 0.9, name
+            assert 0.3 < samples.std() / original.std() < 1.1, name
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [("wav", "pcm_s16le"), ("flac", "flac")])
+@pytest.mark.parametrize("speaking", [0, 3, 7])
+def test_no_channel_of_eight_is_dropped(tmp_path, suffix, codec, speaking):
+    channels = [SPEECH * (channel == speaking) for channel in range(8)]
+    assert likeness(read_samples(encode(tmp_path / f"a.{suffix}", codec, channels, "7.1")), SPEECH) > 0.99
+
+
+def test_an_inverted_channel_does_not_cancel_the_other(tmp_path):
+    path = encode(tmp_path / "a.wav", "pcm_s16le", [SPEECH, -SPEECH], "stereo")
+    np.testing.assert_array_equal(read_samples(path), SPEECH)
+
+
+def test_joined_files_may_change_rate_and_channels(tmp_path):
+    first = encode(tmp_path / "1.aac", "aac", rate=44_100).read_bytes()
+    second = encode(tmp_path / "2.aac", "aac", [SPEECH, SPEECH], "stereo", 22_050).read_bytes()
+    samples = read_samples(io.BytesIO(first + second))
+    assert len(samples) / RATE == pytest.approx(2 * SECONDS, abs=0.2)
+    assert likeness(samples[-len(SPEECH) :], SPEECH) > 0.95
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3", "webm"])
+def test_a_truncated_file_gives_its_start_and_says_so(tmp_path, suffix, caplog):
+    path = encode(tmp_path / f"a.{suffix}", CODECS[suffix])
+    os.truncate(path, path.stat().st_size // 2)
+    samples, damage = read(path)
+    assert likeness(samples, SPEECH[: len(samples)]) > 0.95
+    assert "cut short" in damage
+    assert f"{path} is damaged" in caplog.text
+
+
+@pytest.mark.parametrize("suffix", ["flac", "m4a", "mp3"])
+def test_audio_after_a_hole_is_kept(tmp_path, suffix):
+    data = bytearray(encode(tmp_path / f"a.{suffix}", CODECS[suffix]).read_bytes())
+    data[len(data) * 3 // 8 : len(data) // 2] = bytes(len(data) // 2 - len(data) * 3 // 8)
+    samples, damage = read(io.BytesIO(data))
+    assert damage
+    assert likeness(samples[-2 * RATE :], SPEECH[-2 * RATE :]) > 0.9
+    if suffix != "mp3":  # It has no timestamps.
+        assert len(samples) / RATE == pytest.approx(SECONDS, abs=0.07)
+
+
+def test_a_guessed_length_is_not_taken_for_damage(tmp_path):
+    quiet_start = np.concatenate([np.zeros(10 * RATE, np.float32), SPEECH])
+    assert read(encode(tmp_path / "a.aac", "aac", [quiet_start]))[1] is None
+
+
+def test_a_pipe_is_read():
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "wb") as pipe, io.BytesIO() as content:
+        with wave.open(content, "wb") as wav:
+            wav.setparams((1, 2, RATE, 0, "NONE", ""))
+            wav.writeframes((SPEECH[:8_000] * 32768).astype("<i2").tobytes())
+        pipe.write(content.getvalue())
+    with os.fdopen(reading, "rb") as pipe:
+        np.testing.assert_array_equal(read_samples(pipe), SPEECH[:8_000])
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.mp3", "a.txt"])
+@pytest.mark.parametrize("content", [b"", b"Dear diary,\n" * 200], ids=["empty", "text"])
+def test_what_is_not_audio_is_named(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(AudioError, match=name):
+        read_samples(tmp_path / name)
+
+
+def test_wrong_arguments(tmp_path):
+    with pytest.raises(AudioNotFoundError, match=r"gone\.wav"):
+        read_samples(tmp_path / "gone.wav")
+    with pytest.raises(AudioError, match="directory"):
+        read_samples(tmp_path)
+    with pytest.raises(ArgumentError, match="need a sample_rate"):
+        read_samples(SPEECH)
+    with pytest.raises(ArgumentError, match="its own sample rate"):
+        read_samples(clips()[0].path, 8_000)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.m3u8", "#EXTM3U\n#EXT-X-TARGETDURATION:9\n#EXTINF:9,\nother.mp3\n#EXT-X-ENDLIST\n"),
+        ("a.m3u8", "#EXTM3U\n#EXT-X-TARGETDURATION:9\n#EXTINF:9,\n{url}\n#EXT-X-ENDLIST\n"),
+        ("a.wav", "ffconcat version 1.0\nfile other.mp3\n"),
+        ("a.wav", "ffconcat version 1.0\nfile {url}\n"),
+    ],
+)
+def test_a_playlist_opens_nothing(tmp_path, monkeypatch, name, text):
+    monkeypatch.chdir(tmp_path)
+    encode(tmp_path / "other.mp3", "mp3")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/other.mp3"
+        (tmp_path / name).write_text(text.format(url=url))
+        with pytest.raises(AudioError):
+            read_samples(tmp_path / name)
+        with pytest.raises(AudioNotFoundError, match="download it first"):
+            read_samples(url)
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+def test_progress_rises_to_the_total():
+    calls = []
+    blocks = list(Recording(clips()[0].path, progress=lambda *call: calls.append(call)))
+    seconds = len(clips()[0].samples) / RATE
+    assert max(map(len, blocks)) <= RATE
+    assert calls == sorted(calls)
+    assert (calls[0], calls[-1]) == ((1.0, pytest.approx(seconds)), (seconds, seconds))
