@@ -11,7 +11,7 @@ def normalize_bins(frames: Floats) -> Floats:
     """Give each mel bin zero mean and unit deviation over the clip, as Canary and Cohere Transcribe expect."""
     if len(frames) < 2:
         return np.zeros_like(frames)
-    centred = frames - frames.mean(axis=0, dtype=np.float64).astype(np.float32)
+    centred: Floats = frames - frames.mean(axis=0, dtype=np.float64).astype(np.float32)
     deviation = np.sqrt(np.einsum("tm,tm->m", centred, centred) / (len(frames) - 1))
     centred /= deviation + 1e-5
     return centred

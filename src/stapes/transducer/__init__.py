@@ -1,0 +1,1 @@
+"""Zipformer transducers, streaming and offline."""

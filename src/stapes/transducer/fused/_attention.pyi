@@ -1,0 +1,13 @@
+from collections.abc import Mapping
+
+from stapes.prepared.arrays import Tree
+from stapes.transducer.fused._memory import Plan
+
+class AttentionWeights:
+    def __init__(self, weights: Tree, plan: Plan, longest: Mapping[str, int], width: int) -> None: ...
+
+class SelfAttention:
+    def __init__(self, weights: Tree, plan: Plan, longest: Mapping[str, int], width: int, n_heads: int) -> None: ...
+
+class NonlinearAttention:
+    def __init__(self, weights: Tree, plan: Plan, longest: Mapping[str, int], width: int) -> None: ...

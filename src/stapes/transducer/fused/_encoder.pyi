@@ -1,0 +1,12 @@
+from stapes.interfaces import Floats
+from stapes.prepared.arrays import Tree
+from stapes.transducer.fused._memory import Plan, Workspace
+
+class State:
+    def __init__(self, encoder: Encoder) -> None: ...
+
+class Encoder:
+    plan: Plan
+    most_chunks: int
+    def __init__(self, weights: Tree) -> None: ...
+    def encode(self, mels: Floats, state: State, workspace: Workspace) -> Floats: ...
