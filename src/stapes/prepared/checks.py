@@ -1,5 +1,7 @@
 """Holding a prepared model against the untouched one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -45,3 +47,14 @@ def require_agreement(what: str, actual: NDArray[Any], expected: NDArray[Any], t
     error = relative_error(actual, expected)
     if not error <= tolerance:  # Written so that NaN fails.
         raise CannotAccelerateError(f"the prepared {what} differs from the published graph by {error:.2g}")
+
+
+@contextmanager
+def refusing_on_failure(what: str) -> Iterator[None]:
+    """Wrap the rewriting and first run of a graph that works as published: whatever goes wrong, that one can run."""
+    try:
+        yield
+    except (CannotAccelerateError, MemoryError, OSError):
+        raise
+    except Exception as error:
+        raise CannotAccelerateError(f"the {what} cannot be rewritten ({error})") from error

@@ -1,7 +1,7 @@
 """The one place that imports onnxruntime, so that it never reports home and its errors name the file."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,6 +74,21 @@ class Session:
         except Exception as error:
             raise self._failure(error) from error
         return results
+
+    def require(self, role: str, inputs: Iterable[str], outputs: Iterable[str]) -> None:
+        """Refuse a graph that lacks the ports of its `role`, such as "Canary's encoder"."""
+        missing = [name for name in inputs if name not in self.inputs]
+        missing += [name for name in outputs if name not in self.outputs]
+        if missing:
+            raise ModelError(f"{self.name} is not {role}, for it has no {missing[0]}; use the file published as such")
+
+    def size_of(self, name: str, axis: int, default: int | None = None) -> int:
+        """The fixed size of an input's axis."""
+        shape = self.inputs[name].shape
+        size = shape[axis] if axis < len(shape) and isinstance(shape[axis], int) else default
+        if not isinstance(size, int):
+            raise ModelError(f"{self.name} does not state the size of {name}; use another export of this model")
+        return size
 
     def _failure(self, error: Exception) -> ModelError:
         return ModelError(f"{self.name} fails when run; use another export of this model ({_one_line(error)})")
