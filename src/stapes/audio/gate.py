@@ -5,12 +5,10 @@ It errs towards speech: some music and room noise pass.
 
 import numpy as np
 
-from stapes.audio._levels import LevelMeter
-from stapes.audio.pauses import FRAME
+from stapes.audio.pauses import FRAME, measure
 from stapes.interfaces import SAMPLE_RATE, Samples
 
-_OPENING_SAMPLES = 2 * SAMPLE_RATE
-_LEAD_FRAMES = 5  # The meter notices a sound this late.
+_LEAD_FRAMES = 5  # A sound begins softly.
 _LOUD_RANK = 0.9  # Among the sounding frames. Not the loudest, which may be a slammed door.
 _LOUD_DECIBELS = -23
 _BLIND_SAMPLES = round(0.8 * SAMPLE_RATE)  # The detector gives no verdict on the start of what it hears.
@@ -34,11 +32,7 @@ def has_speech(samples: Samples) -> bool:
 
 def _levelled_sound(samples: Samples) -> Samples:
     """From the first sound above the background to the last, at the loudness that the detector expects."""
-    # Hearing the opening backwards first teaches the meter the background, even if a word starts at once.
-    opening = samples[: min(len(samples), _OPENING_SAMPLES) // FRAME * FRAME]
-    meter = LevelMeter()
-    meter.feed(opening[::-1].copy())
-    levels, sounding = np.array(meter.feed(samples)).reshape(-1, 2).T
+    levels, sounding = measure(samples)
     frames = np.flatnonzero(sounding)
     if not len(frames):
         return samples[:0]

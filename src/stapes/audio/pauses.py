@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stapes.audio._levels import LevelMeter
 from stapes.interfaces import SAMPLE_RATE, Samples
@@ -20,6 +21,7 @@ FRAMES_PER_SECOND = SAMPLE_RATE // FRAME
 _MARGIN = 40  # Quiet kept beside speech, for its soft first and last sounds.
 _SHORTEST_QUIET_PIECE = 100
 _BREATH = 30
+_OPENING = 200
 _DIP_WIDTHS = (11, 61)  # A good cut is quiet itself, and lies in the middle of a wide gap.
 
 _DECIBELS_PER_PREFERRED_LENGTH = 8  # How much quieter a cut must be to justify its distance from the preferred one.
@@ -142,6 +144,23 @@ class PauseCutter:
         self._first_frame += frames
         self._sound_end = max(self._sound_end - frames, 0)
         return piece
+
+
+def measure(samples: Samples) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """For each frame of a whole piece, its level in decibels and whether something sounds above the background."""
+    # Hearing the opening backwards first teaches the meter the background, even if a word starts at once.
+    opening = samples[: min(len(samples) // FRAME, _OPENING) * FRAME]
+    meter = LevelMeter()
+    meter.feed(opening[::-1].copy())
+    levels, sounding = np.array(meter.feed(samples)).reshape(-1, 2).T
+    return levels, sounding.astype(bool)
+
+
+def find_pauses(samples: Samples, shortest: float) -> list[tuple[float, float]]:
+    """The start and end of each quiet stretch in a whole piece that lasts `shortest` seconds or more."""
+    changes = np.diff(measure(samples)[1], prepend=True, append=True)
+    spans = np.flatnonzero(changes).reshape(-1, 2) / FRAMES_PER_SECOND
+    return [(start, end) for start, end in spans.tolist() if end - start >= shortest]
 
 
 def _frames(seconds: float) -> int:

@@ -1,0 +1,1 @@
+"""Whisper, run from graphs that are written from its published weights."""

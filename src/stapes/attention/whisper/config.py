@@ -1,0 +1,71 @@
+"""The sizes and decoding rules that a checkpoint's JSON files state."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Final
+
+from stapes.errors import ModelError
+from stapes.text.files import read_json
+
+WINDOW_FRAMES: Final = 1500  # 30 s
+FRAME_SAMPLES: Final = 320  # 20 ms, or two frames of features
+TEXT_POSITIONS: Final = 448
+HEAD_SIZE: Final = 64
+
+_ENGLISH_ONLY_TOKENS = 51_864
+_LARGEST_SIZE = 1 << 17
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    n_mels: int
+    width: int
+    encoder_layers: int
+    decoder_layers: int
+    multilingual: bool
+    suppressed: tuple[int, ...]
+    suppressed_first: tuple[int, ...]
+    alignment_heads: tuple[tuple[int, int], ...]
+    """The layer and head of each cross attention that follows the speech."""
+
+    @property
+    def heads(self) -> int:
+        return self.width // HEAD_SIZE
+
+
+def read_config(file: Path, generation_file: Path | None) -> Config:
+    stated = read_json(file)
+    if stated.get("model_type") != "whisper":
+        raise ModelError(f"{file} describes a {stated.get('model_type')!r} model; only Whisper loads from safetensors")
+
+    def size(key: str) -> int:
+        value = stated.get(key)
+        if not (isinstance(value, int) and 0 < value < _LARGEST_SIZE):
+            raise ModelError(f"{file} gives {key} as {value!r}; use the file that was published with this model")
+        return value
+
+    width, layers, heads = size("d_model"), size("decoder_layers"), size("decoder_attention_heads")
+    if not width == heads * HEAD_SIZE == size("encoder_attention_heads") * HEAD_SIZE:
+        raise ModelError(f"{file} has attention heads of another size than Whisper's {HEAD_SIZE}; use another model")
+    rules = stated | (read_json(generation_file) if generation_file else {})
+    try:
+        return Config(
+            n_mels=size("num_mel_bins"),
+            width=width,
+            encoder_layers=size("encoder_layers"),
+            decoder_layers=layers,
+            multilingual=size("vocab_size") > _ENGLISH_ONLY_TOKENS,
+            suppressed=tuple(map(int, rules.get("suppress_tokens") or ())),
+            suppressed_first=tuple(map(int, rules.get("begin_suppress_tokens") or ())),
+            alignment_heads=_alignment_heads(rules.get("alignment_heads") or (), layers, heads),
+        )
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ModelError(f"{generation_file or file} has a damaged list ({error}); get it again") from error
+
+
+def _alignment_heads(listed: Any, layers: int, heads: int) -> tuple[tuple[int, int], ...]:
+    pairs = sorted((int(layer), int(head)) for layer, head in listed)
+    if pairs and all(0 <= layer < layers and 0 <= head < heads for layer, head in pairs):
+        return tuple(pairs)
+    # OpenAI's default. A distilled model may still list its teacher's heads.
+    return tuple((layer, head) for layer in range(layers // 2, layers) for head in range(heads))

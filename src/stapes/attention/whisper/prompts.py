@@ -1,0 +1,61 @@
+"""Whisper's control tokens, and the prompts made of them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from stapes.attention.whisper.config import TEXT_POSITIONS
+from stapes.errors import ArgumentError, ModelError
+from stapes.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+_MOST_CONTEXT_TOKENS = TEXT_POSITIONS // 2 - 1
+
+
+class Prompts:
+    """The control tokens follow the text tokens in a fixed order. The time tokens after them are never used."""
+
+    def __init__(self, vocabulary: Vocabulary, *, multilingual: bool) -> None:
+        self._source = vocabulary.source
+        self._multilingual = multilingual
+        self.start = vocabulary.id_of("<|startoftranscript|>")
+        self._no_times = vocabulary.id_of("<|notimestamps|>")
+        self.end = self.start - 1
+        self.n_tokens = self._no_times + 1
+        self._translate, self._transcribe, _, self._previous, self.no_speech = range(self._no_times - 5, self._no_times)
+        self.language_tokens = range(self.start + 1, self._translate)
+        if vocabulary.pieces[self._translate] != "<|translate|>" or not self.language_tokens:
+            raise ModelError(f"{self._source} is not Whisper's tokenizer; use the file published with this model")
+        codes = tuple(vocabulary.pieces[token].strip("<|>") for token in self.language_tokens)
+        self.languages = codes if multilingual else ("en",)
+
+    def opening(self, language: str, *, translate: bool) -> list[int]:
+        """What the decoder reads just before it writes text."""
+        if not self._multilingual:
+            return [self.start, self._no_times]
+        task = self._translate if translate else self._transcribe
+        return [self.start, self.language_tokens[self.languages.index(language)], task, self._no_times]
+
+    def context(self, hotwords: Sequence[str]) -> list[int]:
+        """Hotwords as if they had just been said, which makes their spellings likely. This goes before the opening."""
+        if not hotwords:
+            return []
+        # Only the two inner stages of the tokenizer run, so that a phrase can never spell a control token.
+        words = self._tokenizer.pre_tokenizer.pre_tokenize_str(f" {', '.join(hotwords)}.")
+        tokens = [token.id for word, _ in words for token in self._tokenizer.model.tokenize(word)]
+        if len(tokens) > _MOST_CONTEXT_TOKENS:
+            raise ArgumentError(
+                f"the hotwords take {len(tokens)} tokens, but Whisper's prompt holds {_MOST_CONTEXT_TOKENS}; give fewer"
+            )
+        return [self._previous, *tokens]
+
+    @cached_property
+    def _tokenizer(self) -> "Tokenizer":
+        from tokenizers import Tokenizer
+
+        try:
+            return Tokenizer.from_file(str(self._source))
+        except Exception as error:  # The library raises no narrower class.
+            raise ModelError(f"{self._source} cannot spell hotwords; get it again ({error})") from error
