@@ -1,0 +1,168 @@
+"""A loaded speech model, and its streams."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stapes.arguments import check_request
+from stapes.audio.chunks import Chunk, ChunkConverter
+from stapes.audio.recording import Audio, Progress, Recording
+from stapes.errors import ArgumentError, AudioError, StreamFinishedError
+from stapes.interfaces import SAMPLE_RATE, Decoder, Request, SpeechModel
+from stapes.results import ModelInfo, Segment, Transcript
+from stapes.text.hotwords import Hotwords
+from stapes.text.spacing import join_texts
+
+
+class Stream:
+    """Live audio in, segments out. It holds all the state of one source, and belongs to one thread at a time."""
+
+    def __init__(self, open_decoder: Callable[[], Decoder], sample_rate: int) -> None:
+        self._converter = ChunkConverter(sample_rate)
+        self._open_decoder = open_decoder
+        self._decoder = open_decoder()
+        self._finished = False
+
+    @property
+    def language(self) -> str | None:
+        """The code of the language spoken, once it is known."""
+        return self._decoder.language
+
+    def feed(self, chunk: Chunk) -> list[Segment]:
+        """Take float or int16 samples or 16-bit PCM bytes, of any size.
+
+        Return the segments that became final, then at most one that is not, which the next segment replaces.
+        """
+        if self._finished:
+            raise _finished_error()
+        samples = self._converter.convert(chunk)
+        return self._decoder.accept(samples) if len(samples) else []
+
+    def feed_features(self, frames: ArrayLike) -> list[Segment]:
+        """Like `feed`, for a transducer's log-mel frames, `[frames, 80]`, as `stapes.features.KALDI` defines them."""
+        if self._finished:
+            raise _finished_error()
+        accept = getattr(self._decoder, "accept_features", None)
+        if accept is None:
+            raise ArgumentError("only a streaming transducer with no diarizer takes features; use feed with audio")
+        try:
+            floats = np.ascontiguousarray(frames, np.float32)
+        except (TypeError, ValueError) as error:
+            raise AudioError(f"features must be an array of numbers: {error}") from error
+        if not np.isfinite(floats).all():
+            raise AudioError("the features contain NaN or infinity")
+        segments: list[Segment] = accept(floats)
+        return segments
+
+    def finish(self) -> list[Segment]:
+        """End the audio and return the remaining segments, all final."""
+        if self._finished:
+            return []
+        self._finished = True
+        rest = self._converter.flush()
+        segments = self._decoder.accept(rest) if len(rest) else []
+        return [segment for segment in segments if segment.final] + self._decoder.finish()
+
+    def reset(self) -> None:
+        """Forget all audio and start again at time 0, with the same arguments."""
+        self._decoder = self._open_decoder()
+        self._converter.reset()
+        self._finished = False
+
+
+class Recognizer:
+    """What `stapes.load` returns. It is immutable, so threads may share it, and it pickles as its `load` arguments."""
+
+    def __init__(self, model: SpeechModel, info: ModelInfo, reload: Callable[[], "Recognizer"]) -> None:
+        self._model = model
+        self._info = info
+        self._reload = reload
+
+    @property
+    def info(self) -> ModelInfo:
+        return self._info
+
+    def transcribe(
+        self,
+        audio: Audio,
+        *,
+        sample_rate: int | None = None,
+        language: str | None = None,
+        translate_to: str | None = None,
+        beam_size: int | None = None,
+        hotwords: Hotwords | None = None,
+        word_times: bool | None = None,
+        progress: Progress | None = None,
+        options: object = None,
+    ) -> Transcript:
+        """Transcribe a path or binary file of any format and length, or an array at `sample_rate`.
+
+        `language` and `translate_to` are codes or English names. `hotwords` are phrases to favour: a list, a mapping
+        to weights, or the `Path` of a file. `progress` is called with the seconds done and the total. `options` is a
+        `TransducerOptions` or an `AttentionOptions`. An argument that this model cannot honour raises `ArgumentError`.
+        """
+        recording = Recording(audio, sample_rate, progress)
+        request = check_request(
+            live=False,
+            language=language,
+            translate_to=translate_to,
+            beam_size=beam_size,
+            hotwords=hotwords,
+            word_times=word_times,
+            options=options,
+        )
+        decoder = self._open(request)
+        segments = [segment for block in recording for segment in decoder.accept(block) if segment.final]
+        segments += decoder.finish()
+        spoken = tuple(segment for segment in segments if segment.text)
+        text = join_texts(segment.text for segment in spoken)
+        return Transcript(text, spoken, decoder.language or self._only_language(), recording.duration, recording.damage)
+
+    def stream(
+        self,
+        *,
+        sample_rate: int = SAMPLE_RATE,
+        endpoint_silence: float | None = None,
+        language: str | None = None,
+        translate_to: str | None = None,
+        beam_size: int | None = None,
+        hotwords: Hotwords | None = None,
+        word_times: bool | None = None,
+        options: object = None,
+    ) -> Stream:
+        """Open a stream for live audio. A segment becomes final after `endpoint_silence` seconds without speech.
+
+        The other arguments are those of `transcribe`. A model with no streaming encoder decodes at each pause.
+        """
+        request = check_request(
+            live=True,
+            language=language,
+            translate_to=translate_to,
+            beam_size=beam_size,
+            hotwords=hotwords,
+            word_times=word_times,
+            options=options,
+            endpoint_silence=endpoint_silence,
+        )
+        return Stream(lambda: self._open(request), sample_rate)
+
+    def _open(self, request: Request) -> Decoder:
+        known = self._info.languages
+        if request.language and known and request.language not in known:
+            raise ArgumentError(f"this model does not know language {request.language!r}; it has {', '.join(known)}")
+        return self._model.open(request)
+
+    def _only_language(self) -> str | None:
+        return self._info.languages[0] if len(self._info.languages) == 1 else None
+
+    def __reduce__(self) -> tuple[Callable[[], "Recognizer"], tuple[Any, ...]]:
+        return self._reload, ()
+
+    def __repr__(self) -> str:
+        return f"<Recognizer: {self._info.family}, {self._info.precision}, {self._info.engine}>"
+
+
+def _finished_error() -> StreamFinishedError:
+    return StreamFinishedError("this stream has finished; call reset() to use it again")
