@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from queue import Empty, SimpleQueue
-from typing import Any, Self
+from typing import Any
 
 from stapes.errors import AudioError, MissingExtraError
 from stapes.interfaces import Floats
@@ -14,7 +14,7 @@ _log = logging.getLogger("stapes")
 
 
 class Microphone:
-    """A context manager that yields mono chunks at `sample_rate`. Audio queues up, unlost, while the reader is busy."""
+    """Records until it is closed, and yields mono chunks at `sample_rate`. They queue up while the reader is busy."""
 
     def __init__(self, device: int | str | None = None, sample_rate: int | None = None) -> None:
         """`device` is a number or part of a name, and `sample_rate` defaults to the device's own."""
@@ -29,16 +29,14 @@ class Microphone:
             self.sample_rate = sample_rate or round(sounddevice.query_devices(device, "input")["default_samplerate"])
             block = round(_BLOCK_SECONDS * self.sample_rate)
             self._stream = sounddevice.InputStream(self.sample_rate, block, device, channels=1, callback=self._store)
+            self._stream.start()
         except (ValueError, sounddevice.PortAudioError) as error:
             inputs = [f"{d['index']} ({d['name']})" for d in sounddevice.query_devices() if d["max_input_channels"]]
             choice = f"the inputs are {', '.join(inputs)}" if inputs else "this computer has no audio input"
             raise AudioError(f"cannot open the microphone ({error}); {choice}") from error
 
-    def __enter__(self) -> Self:
-        self._stream.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
+        """Stop recording. What has been recorded can still be taken."""
         self._stream.close()
 
     @property
