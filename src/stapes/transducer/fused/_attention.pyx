@@ -112,7 +112,8 @@ cdef class NonlinearAttention:
         cdef Matrix projected = project(run, self.input, x, run.projected)  # gates, values, scales
         cdef Matrix values = recall_past(run, self.cache, x.rows)
         for frame in range(x.rows):
-            run.cpu.gate_tanh(row(projected, frame) + width, row(projected, frame), row(values, span.left + frame), width)
+            gates = row(projected, frame)
+            run.cpu.gate_tanh(gates + width, gates, row(values, span.left + frame), width)
         keep_past(run, self.cache, values)
         cdef Matrix mixed = _attend(run, span, values, 1)
         for frame in range(x.rows):
@@ -140,7 +141,8 @@ cdef Matrix _attend(Run* run, Span span, Matrix values, Py_ssize_t n_heads) noex
 cdef inline Matrix _weights(Run* run, Span span, Py_ssize_t head, Py_ssize_t chunk) noexcept nogil:
     """One head's weights for one chunk, as [queries, keys]."""
     cdef Py_ssize_t n_keys = span.left + span.chunk, stride = _whole_lines(n_keys)
-    return Matrix(run.attention_weights + (head * span.n_chunks + chunk) * span.chunk * stride, span.chunk, n_keys, stride)
+    cdef Py_ssize_t first_row = (head * span.n_chunks + chunk) * span.chunk
+    return Matrix(run.attention_weights + first_row * stride, span.chunk, n_keys, stride)
 
 
 cdef inline Py_ssize_t _whole_lines(Py_ssize_t n_floats) noexcept nogil:

@@ -31,7 +31,8 @@ cdef class Convolution:
         cdef Matrix projected = project(run, self.input, x, run.projected)  # values, gates
         cdef Matrix gated = recall_past(run, self.cache, x.rows), filtered = dense(run.mixed, x.rows, width)
         for frame in range(x.rows):
-            run.cpu.gate_sigmoid(row(projected, frame), row(projected, frame) + width, row(gated, n_past + frame), width)
+            values = row(projected, frame)
+            run.cpu.gate_sigmoid(values, values + width, row(gated, n_past + frame), width)
         keep_past(run, self.cache, gated)
         clear(some_rows(gated, gated.rows, self.across_chunks.taps.per_line - 1 - n_past))  # The future, if any.
         run.cpu.depthwise(gated.data, self.across_chunks.taps, filtered)

@@ -34,12 +34,12 @@ cdef class Convolution2d:
         cdef Matrix strip = dense(run.spare, self.in_bins + 2 * self.padding, KERNEL * self.in_channels)
         cdef Matrix patches = Matrix(strip.data, self.out_bins, KERNEL * strip.columns, self.bin_step * strip.columns)
         cdef Py_ssize_t frame, line, index
-        cdef Matrix source, target
+        cdef Matrix unpadded = some_rows(strip, self.padding, self.in_bins), source, target
         clear(dense(strip.data, 1, strip.rows * strip.columns))
         for frame in range(out.rows):
             for line in range(KERNEL):
                 source = dense(row(x, frame * self.frame_step + line), self.in_bins, self.in_channels)
-                target = some_columns(some_rows(strip, self.padding, self.in_bins), line * source.columns, source.columns)
+                target = some_columns(unpadded, line * source.columns, source.columns)
                 if self.in_channels == 1:
                     for index in range(self.in_bins):
                         target.data[index * KERNEL] = source.data[index]

@@ -1,0 +1,52 @@
+"""Loads a prepared encoder and runs it."""
+
+from functools import partial
+from pathlib import Path
+
+from stapes.errors import CannotAccelerateError
+from stapes.interfaces import Floats, LoadSettings
+from stapes.kernels import instruction_set
+from stapes.prepared.arrays import map_arrays
+from stapes.prepared.cache import Facts, load_prepared
+from stapes.transducer.encoders import Chunking, Encode
+from stapes.transducer.fused._encoder import Encoder, State
+from stapes.transducer.fused._memory import Workspace
+
+WEIGHTS_FILE = "encoder.weights"
+
+
+class FusedEncoder:
+    def __init__(self, folder: Path, facts: Facts) -> None:
+        self._encoder = Encoder(map_arrays(folder / WEIGHTS_FILE, facts["weights"]))
+        self.chunking = Chunking(*facts["chunking"]) if facts["chunking"] else None
+        self.width: int = facts["weights"]["output"]["n_outputs"]
+        self.most_chunks = self._encoder.most_chunks
+        # Streams borrow these for one pass, so their number follows the busy threads and not the open streams.
+        self._idle_workspaces: list[Workspace] = []
+
+    def open(self) -> Encode:
+        return partial(self._encode, state=State(self._encoder)) if self.chunking else self._encode
+
+    def _encode(self, mels: Floats, state: State | None = None) -> Floats:
+        try:
+            workspace = self._idle_workspaces.pop()
+        except IndexError:
+            workspace = Workspace(self._encoder.plan)
+        encoded = self._encoder.encode(mels, state or State(self._encoder), workspace)
+        self._idle_workspaces.append(workspace)
+        return encoded
+
+
+def load_fused(sources: list[Path], settings: LoadSettings) -> FusedEncoder:
+    """Load the encoder whose graph is the first of `sources`, or say why it cannot be fused."""
+    if settings.providers != LoadSettings().providers:
+        raise CannotAccelerateError(f"the fused encoder does not run on {settings.providers[0]}")
+    if instruction_set() == "portable":
+        raise CannotAccelerateError("the fused encoder needs AVX2 or NEON")
+
+    def build(folder: Path) -> Facts:
+        from stapes.transducer.fused.prepare import prepare
+
+        return prepare(sources[0], settings, folder)
+
+    return load_prepared("zipformer-encoder-1", sources, build, FusedEncoder)

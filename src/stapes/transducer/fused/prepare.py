@@ -1,0 +1,78 @@
+"""Packs a published encoder for the fused loop, and checks the result against the untouched graph."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from stapes.errors import CannotAccelerateError
+from stapes.features import KALDI, log_mel
+from stapes.graphs.parameters import list_parameters
+from stapes.graphs.reading import read_graph
+from stapes.interfaces import Floats, LoadSettings
+from stapes.prepared.arrays import write_arrays
+from stapes.prepared.cache import Facts
+from stapes.prepared.checks import relative_error, require_agreement, speech_like
+from stapes.transducer.encoders import FEWEST_MEL_FRAMES, FRAMES_PER_SECOND, LONGEST_UTTERANCE, Encoder
+from stapes.transducer.fused.engine import WEIGHTS_FILE, FusedEncoder
+from stapes.transducer.fused.weights import EncoderReader
+from stapes.transducer.lifting import expecting_known_structure
+from stapes.transducer.sessions import SessionEncoder
+
+_NUDGE = np.float32(0.01)
+_NOISE_MARGIN = 2
+_LEAST_TOLERANCE, _MOST_TOLERANCE = 0.03, 0.3
+_PAST_THE_CONTEXT = 2  # Seconds that a stream is probed for once its left context is full.
+
+
+def prepare(source: Path, settings: LoadSettings, folder: Path) -> Facts:
+    untouched = SessionEncoder(source, settings)
+    if untouched.session.metadata.get("model_type") == "zipformer":
+        raise CannotAccelerateError(f"{source.name} is a first-generation Zipformer")
+    with expecting_known_structure(source):
+        facts = _pack(source, untouched, folder)
+        check(FusedEncoder(folder, facts), untouched, max(s["left_context"] for s in facts["weights"]["stacks"]))
+    return facts
+
+
+def check(fused: Encoder, untouched: Encoder, left_context: int) -> None:
+    """Compare at the shortest and longest lengths, or from a stream's start until after its left context is full."""
+    if chunking := untouched.chunking:
+        probes = [_probe(left_context / (2 * FRAMES_PER_SECOND) + _PAST_THE_CONTEXT + chunking.window / 100)]
+    else:
+        mels = _probe(LONGEST_UTTERANCE)
+        probes = [mels[100 : 100 + FEWEST_MEL_FRAMES], mels[:333], mels]
+    # How far two right int8 paths differ depends on the weights: 0.03 on some models and 0.16 on others. A nudge too
+    # small to hear makes each round differently, which shows the noise to expect of this one.
+    results = [(_encode(fused, mels), _encode(untouched, mels)) for mels in probes]
+    index = len(probes) // 2
+    nudged = probes[index] + _NUDGE * np.random.default_rng(0).standard_normal(probes[index].shape, np.float32)
+    noise = sum(map(relative_error, [_encode(fused, nudged), _encode(untouched, nudged)], results[index]))
+    tolerance = min(_LEAST_TOLERANCE + _NOISE_MARGIN * noise, _MOST_TOLERANCE)
+    for mels, (actual, expected) in zip(probes, results, strict=True):
+        require_agreement(f"encoder at {len(mels)} frames", actual, expected, tolerance)
+        require_agreement("encoder's start", actual[:FRAMES_PER_SECOND], expected[:FRAMES_PER_SECOND], tolerance)
+        require_agreement("encoder's end", actual[-FRAMES_PER_SECOND:], expected[-FRAMES_PER_SECOND:], tolerance)
+
+
+def _encode(encoder: Encoder, mels: Floats) -> Floats:
+    encode, chunking = encoder.open(), encoder.chunking
+    if not chunking:
+        return encode(mels)
+    starts = range(0, chunking.chunks_in(len(mels)) * chunking.shift, chunking.shift)
+    return np.concatenate([encode(mels[start : start + chunking.window]) for start in starts])
+
+
+def _pack(source: Path, untouched: SessionEncoder, folder: Path) -> Facts:
+    chunking = untouched.chunking
+    mels = _probe(LONGEST_UTTERANCE)[: chunking.window if chunking else None]
+    parameters = list_parameters(read_graph(source), untouched.inputs_for(mels))
+    chunk = chunking.shift // 2 if chunking else (len(mels) - FEWEST_MEL_FRAMES) // 2 + 1
+    with (folder / WEIGHTS_FILE).open("wb") as file:
+        reader = EncoderReader(parameters, partial(write_arrays, file), streaming=bool(chunking))
+        weights = reader.read(KALDI.n_mels, chunk)
+    return {"weights": weights, "chunking": chunking and [chunking.window, chunking.shift]}
+
+
+def _probe(seconds: float) -> Floats:
+    return log_mel(speech_like(seconds), KALDI)

@@ -1,0 +1,128 @@
+"""The decoder of a streaming transducer: samples to features, features to chunks, and chunks to segments."""
+
+import math
+from typing import Final
+
+import numpy as np
+
+from stapes.errors import ArgumentError, AudioError
+from stapes.features import HOP, KALDI, MelStream
+from stapes.interfaces import SAMPLE_RATE, Floats, Samples
+from stapes.results import Segment
+from stapes.text.segments import SegmentBuilder
+from stapes.timing import timed
+from stapes.transducer._search import Search
+from stapes.transducer.encoders import Chunking, Encoder
+from stapes.transducer.endpoints import Emission, Endpoints, segment_of
+
+TAIL_SECONDS: Final = 0.5
+"""The least silence that the search runs through after the audio, because a model emits each token late."""
+
+_BLOCK = 10 * SAMPLE_RATE  # Bounds the features in memory when someone feeds hours at once.
+
+
+class StreamingDecoder:
+    def __init__(
+        self,
+        encoder: Encoder,
+        chunking: Chunking,
+        search: Search,
+        endpoints: Endpoints,
+        builder: SegmentBuilder,
+        *,
+        live: bool,
+        language: str | None,
+    ) -> None:
+        self.language = language
+        self._mel = MelStream(KALDI)
+        self._chunking, self._most_chunks = chunking, encoder.most_chunks
+        self._search, self._endpoints, self._builder = search, endpoints, builder
+        self._compute_features = timed("features", self._mel.feed)
+        self._encode = timed("encoder", encoder.open())
+        self._advance = timed("search", search.advance)
+        self._live = live
+        self._waiting: list[Samples] = []
+        self._mels: Floats = np.empty((0, KALDI.n_mels), np.float32)  # From the start of the next window.
+        self._n_samples = self._n_chunks = 0
+        self._takes_features = False
+        self._shown: list[Emission] = []
+        self._samples_due = self._samples_for_next_pass()
+
+    def accept(self, samples: Samples) -> list[Segment]:
+        if self._takes_features and len(samples):
+            raise ArgumentError("this stream was fed features; reset it before feeding samples")
+        self._n_samples += len(samples)
+        if self._n_samples < self._samples_due:
+            self._waiting.append(samples.copy())
+            return []
+        segments = []
+        for start in range(0, len(samples), _BLOCK):
+            segments += self._decode(self._features_with(samples[start : start + _BLOCK]))
+        return segments + self._partial(replacing=bool(segments))
+
+    def accept_features(self, frames: Floats) -> list[Segment]:
+        if self._n_samples and not self._takes_features:
+            raise ArgumentError("this stream was fed samples; reset it before feeding features")
+        if frames.shape[1:] != (KALDI.n_mels,) or not np.isfinite(frames).all():
+            raise AudioError(f"features must be finite and of shape (frames, {KALDI.n_mels}), not {frames.shape}")
+        self._takes_features = True
+        self._n_samples += len(frames) * HOP
+        segments = self._decode(frames.astype(np.float32, copy=False))
+        return segments + self._partial(replacing=bool(segments))
+
+    def finish(self) -> list[Segment]:
+        if not self._n_samples:
+            return []
+        n_chunks = math.ceil((self._n_samples + TAIL_SECONDS * SAMPLE_RATE) / (HOP * self._chunking.shift))
+        n_mels = self._chunking.mels_for(n_chunks)
+        if self._takes_features:
+            shape = (n_mels - self._n_samples // HOP, KALDI.n_mels)
+            tail = np.full(shape, math.log(KALDI.energy_floor), np.float32)
+        else:
+            tail = self._features_with(np.zeros(self._mel.samples_needed(n_mels) - self._n_samples, np.float32))
+        segments = self._decode(tail)
+        return [*segments, *self._segments(self._search.best(), final=True)]
+
+    def _features_with(self, samples: Samples) -> Floats:
+        waiting, self._waiting = self._waiting, []
+        return self._compute_features(np.concatenate([*waiting, samples]))
+
+    def _decode(self, new_mels: Floats) -> list[Segment]:
+        mels, chunking = np.concatenate([self._mels, new_mels]), self._chunking
+        segments = []
+        while n_chunks := min(chunking.chunks_in(len(mels)), self._most_chunks):
+            encoded = self._encode(mels[: chunking.mels_for(n_chunks)])
+            mels = mels[n_chunks * chunking.shift :]
+            self._n_chunks += n_chunks
+            # Endpoints are tested after every chunk, so they do not depend on how many share a pass.
+            for chunk in encoded.reshape(n_chunks, chunking.frames, -1):
+                self._advance(chunk)
+                segments += self._settled_segments()
+        self._mels = mels.copy()
+        self._samples_due = self._samples_for_next_pass()
+        return segments
+
+    def _samples_for_next_pass(self) -> int:
+        n_chunks = self._n_chunks + (1 if self._live else self._most_chunks)
+        return self._mel.samples_needed(self._chunking.mels_for(n_chunks))
+
+    def _settled_segments(self) -> list[Segment]:
+        segments = []
+        while count := self._endpoints.settled(emissions := self._search.best(), self._search.frame):
+            segments += self._segments(emissions[:count], final=True)
+            self._search.commit(count)
+        return segments
+
+    def _partial(self, *, replacing: bool) -> list[Segment]:
+        """The open segment, if it has changed."""
+        emissions = self._search.best()
+        if not self._live or (emissions == self._shown and not replacing):
+            return []
+        self._shown = emissions
+        return self._segments(emissions, final=False)
+
+    def _segments(self, emissions: list[Emission], *, final: bool) -> list[Segment]:
+        if not emissions:
+            return []
+        segment = segment_of(self._builder, emissions, self._n_samples / SAMPLE_RATE, final=final)
+        return [segment] if segment.text else []
