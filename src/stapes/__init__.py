@@ -9,11 +9,12 @@ from stapes.results import ModelInfo, Segment, Token, Transcript, Turn, Word
 
 if TYPE_CHECKING:
     from stapes import features
-    from stapes.attention.options import AttentionOptions
+    from stapes.attention.options import SCORE_FILTER_SIGNATURE, AttentionOptions
     from stapes.loading import load
     from stapes.recognizer import Recognizer, Stream
 
 __all__ = [
+    "SCORE_FILTER_SIGNATURE",
     "AttentionOptions",
     "ModelInfo",
     "Recognizer",
@@ -31,6 +32,7 @@ __all__ = [
 
 # These are imported on first use, so that `import stapes` and `stapes --help` need not even load numpy.
 _HOMES = {
+    "SCORE_FILTER_SIGNATURE": "stapes.attention.options",
     "AttentionOptions": "stapes.attention.options",
     "Recognizer": "stapes.recognizer",
     "Stream": "stapes.recognizer",

@@ -36,12 +36,12 @@ def check_settings(
 def check_request(
     *,
     live: bool,
-    language: str | None,
-    translate_to: str | None,
-    beam_size: int | None,
-    hotwords: Hotwords | None,
-    word_times: bool | None,
-    options: object,
+    language: str | None = None,
+    translate_to: str | None = None,
+    beam_size: int | None = None,
+    hotwords: Hotwords | None = None,
+    word_times: bool | None = None,
+    options: object = None,
     endpoint_silence: float | None = None,
 ) -> Request:
     if endpoint_silence is not None and not (isinstance(endpoint_silence, Real) and 0 < endpoint_silence < math.inf):

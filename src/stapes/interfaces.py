@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes.results import ModelInfo, Segment
+from stapes.text.vocabulary import Vocabulary
 
 SAMPLE_RATE: Final = 16_000
 
@@ -69,6 +70,9 @@ class SpeechModel(Protocol):
 
     @property
     def info(self) -> ModelInfo: ...
+
+    @property
+    def vocabulary(self) -> Vocabulary: ...
 
     def open(self, request: Request) -> Decoder:
         """Start decoding, or raise `ArgumentError` for a request that the model cannot honour."""

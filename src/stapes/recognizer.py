@@ -1,6 +1,6 @@
 """A loaded speech model, and its streams."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from stapes.interfaces import SAMPLE_RATE, Decoder, Request, SpeechModel
 from stapes.results import ModelInfo, Segment, Transcript
 from stapes.text.hotwords import Hotwords
 from stapes.text.spacing import join_texts
+from stapes.text.vocabulary import Vocabulary
 
 
 class Stream:
@@ -72,6 +73,36 @@ class Stream:
         self._finished = False
 
 
+class Transcription:
+    """A recording that is being transcribed. Each of its `steps` reads one block and gives the new segments."""
+
+    def __init__(self, recording: Recording, decoder: Decoder, usual_language: str | None) -> None:
+        self._recording = recording
+        self._decoder = decoder
+        self._usual_language = usual_language
+        self._segments: list[Segment] = []
+        self.steps = _steps(recording, decoder, self._segments)
+
+    def result(self) -> Transcript:
+        """Take any steps that remain."""
+        for _ in self.steps:
+            pass
+        text = join_texts(segment.text for segment in self._segments)
+        language = self._decoder.language or self._usual_language
+        return Transcript(text, tuple(self._segments), language, self._recording.duration, self._recording.damage)
+
+
+def _steps(recording: Recording, decoder: Decoder, kept: list[Segment]) -> Iterator[list[Segment]]:
+    def keep(segments: list[Segment]) -> list[Segment]:
+        spoken = [segment for segment in segments if segment.final and segment.text]
+        kept.extend(spoken)
+        return spoken
+
+    for block in recording:
+        yield keep(decoder.accept(block))
+    yield keep(decoder.finish())
+
+
 class Recognizer:
     """What `stapes.load` returns. It is immutable, so threads may share it, and it pickles as its `load` arguments."""
 
@@ -83,6 +114,11 @@ class Recognizer:
     @property
     def info(self) -> ModelInfo:
         return self._info
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """The model's tokens: `vocabulary[id]` is one's text, as UTF-8 bytes."""
+        return self._model.vocabulary
 
     def transcribe(
         self,
@@ -104,21 +140,20 @@ class Recognizer:
         `TransducerOptions` or an `AttentionOptions`. An argument that this model cannot honour raises `ArgumentError`.
         """
         recording = Recording(audio, sample_rate, progress)
-        request = check_request(
-            live=False,
+        return self.begin(
+            recording,
             language=language,
             translate_to=translate_to,
             beam_size=beam_size,
             hotwords=hotwords,
             word_times=word_times,
             options=options,
-        )
-        decoder = self._open(request)
-        segments = [segment for block in recording for segment in decoder.accept(block) if segment.final]
-        segments += decoder.finish()
-        spoken = tuple(segment for segment in segments if segment.text)
-        text = join_texts(segment.text for segment in spoken)
-        return Transcript(text, spoken, decoder.language or self._only_language(), recording.duration, recording.damage)
+        ).result()
+
+    def begin(self, recording: Recording, **decoding: Any) -> Transcription:
+        """`transcribe` in steps, so that a server can take turns among recordings and send segments as they come."""
+        only_language = self._info.languages[0] if len(self._info.languages) == 1 else None
+        return Transcription(recording, self._open(check_request(live=False, **decoding)), only_language)
 
     def stream(
         self,
@@ -153,9 +188,6 @@ class Recognizer:
         if request.language and known and request.language not in known:
             raise ArgumentError(f"this model does not know language {request.language!r}; it has {', '.join(known)}")
         return self._model.open(request)
-
-    def _only_language(self) -> str | None:
-        return self._info.languages[0] if len(self._info.languages) == 1 else None
 
     def __reduce__(self) -> tuple[Callable[[], "Recognizer"], tuple[Any, ...]]:
         return self._reload, ()

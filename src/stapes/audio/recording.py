@@ -72,7 +72,7 @@ class Recording:
         from stapes.audio.decoding import MediaFile
 
         with _opened(audio) as file:
-            name = str(getattr(file, "name", "the file"))
+            name = file.name if isinstance(getattr(file, "name", None), str) else "the file"
             media = MediaFile(file)
             converter = ChunkConverter(SAMPLE_RATE)
             try:
