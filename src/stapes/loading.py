@@ -15,6 +15,7 @@ from stapes.recognizer import Recognizer
 # Each family's name, as the catalogue has it, and its module that satisfies `Family`. Where a folder holds two
 # forms of one model, the earlier family runs it; Whisper claims any safetensors, so it stays last.
 SPEECH_FAMILIES: dict[str, str] = {
+    "zipformer": "stapes.transducer.bundle",
     "whisper": "stapes.attention.whisper.bundle",
 }
 

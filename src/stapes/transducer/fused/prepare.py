@@ -20,7 +20,7 @@ from stapes.transducer.lifting import expecting_known_structure
 from stapes.transducer.sessions import SessionEncoder
 
 _NUDGE = np.float32(0.01)
-_NOISE_MARGIN = 2
+_NOISE_MARGIN = 3  # Rounded weights add about as much error again, which no nudge shows.
 _LEAST_TOLERANCE, _MOST_TOLERANCE = 0.03, 0.3
 _PAST_THE_CONTEXT = 2  # Seconds that a stream is probed for once its left context is full.
 
@@ -47,7 +47,7 @@ def check(fused: Encoder, untouched: Encoder, left_context: int) -> None:
     results = [(_encode(fused, mels), _encode(untouched, mels)) for mels in probes]
     index = len(probes) // 2
     nudged = probes[index] + _NUDGE * np.random.default_rng(0).standard_normal(probes[index].shape, np.float32)
-    noise = sum(map(relative_error, [_encode(fused, nudged), _encode(untouched, nudged)], results[index]))
+    noise = max(map(relative_error, [_encode(fused, nudged), _encode(untouched, nudged)], results[index]))
     tolerance = min(_LEAST_TOLERANCE + _NOISE_MARGIN * noise, _MOST_TOLERANCE)
     for mels, (actual, expected) in zip(probes, results, strict=True):
         require_agreement(f"encoder at {len(mels)} frames", actual, expected, tolerance)
