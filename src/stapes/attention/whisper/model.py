@@ -76,7 +76,7 @@ def _build(weights: Sequence[Path], tokenizer: Path, config: Config, precision: 
     from stapes.attention.whisper.prepare import write_graphs
 
     vocabulary = read_tokenizer_json(tokenizer)
-    prompts = Prompts(vocabulary, multilingual=config.multilingual)
+    prompts = Prompts(vocabulary, config)
     (folder / _PIECES).write_text(json.dumps(vocabulary.pieces[: prompts.n_tokens]), encoding="ascii")
     write_graphs(folder, weights, config, prompts, int8=precision == "int8")
     return {}
@@ -87,5 +87,5 @@ def _open(
 ) -> tuple[Network, Vocabulary, Prompts]:
     pieces = json.loads((folder / _PIECES).read_bytes())
     vocabulary = Vocabulary(pieces, spell_gpt2_bytes, exact_spaces=True, source=tokenizer)
-    prompts = Prompts(vocabulary, multilingual=config.multilingual)
+    prompts = Prompts(vocabulary, config)
     return Network(folder, config, prompts.n_tokens, settings), vocabulary, prompts

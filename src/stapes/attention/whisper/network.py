@@ -29,8 +29,8 @@ class Network:
         self._encoder = Session(folder / ENCODER, settings, optimize=False)
 
     def encode(self, window: Window) -> Encoded:
-        inputs = {"features": window.features, "positions": window.positions, "log_weights": window.log_weights}
-        encoded = dict(zip(self._encoder.outputs, self._encoder.run(inputs), strict=True))
+        outputs = self._encoder.run({name: getattr(window, name) for name in self._encoder.inputs})
+        encoded = dict(zip(self._encoder.outputs, outputs, strict=True))
         return encoded | {"log_weights": window.log_weights}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from stapes.attention.whisper.config import TEXT_POSITIONS
+from stapes.attention.whisper.config import TEXT_POSITIONS, Config
 from stapes.errors import ArgumentError, ModelError
 from stapes.text.vocabulary import Vocabulary
 
@@ -12,14 +12,15 @@ if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
 _MOST_CONTEXT_TOKENS = TEXT_POSITIONS // 2 - 1
+_DESCRIPTION_MARKS = (b"(", b"[", b"*", "♪".encode()[:2])  # The music signs share their first two bytes.
 
 
 class Prompts:
     """The control tokens follow the text tokens in a fixed order. The time tokens after them are never used."""
 
-    def __init__(self, vocabulary: Vocabulary, *, multilingual: bool) -> None:
+    def __init__(self, vocabulary: Vocabulary, config: Config) -> None:
         self._source = vocabulary.source
-        self._multilingual = multilingual
+        self._multilingual = config.multilingual
         self.start = vocabulary.id_of("<|startoftranscript|>")
         self._no_times = vocabulary.id_of("<|notimestamps|>")
         self.end = self.start - 1
@@ -29,7 +30,11 @@ class Prompts:
         if vocabulary.pieces[self._translate] != "<|translate|>" or not self.language_tokens:
             raise ModelError(f"{self._source} is not Whisper's tokenizer; use the file published with this model")
         codes = tuple(vocabulary.pieces[token].strip("<|>") for token in self.language_tokens)
-        self.languages = codes if multilingual else ("en",)
+        self.languages = codes if config.multilingual else ("en",)
+        symbols = [token for token in config.suppressed if 0 <= token < self.end]
+        self.suppressed = [*symbols, *range(self.start, self.n_tokens)]
+        self.suppressed_first = [token for token in config.suppressed_first if 0 <= token < self.n_tokens]
+        self.descriptions = [token for token in symbols if vocabulary[token].lstrip().startswith(_DESCRIPTION_MARKS)]
 
     def opening(self, language: str, *, translate: bool) -> list[int]:
         """What the decoder reads just before it writes text."""

@@ -9,6 +9,7 @@ from stapes.attention.search import Hypothesis, Rules, search
 from stapes.attention.task import Task
 from stapes.attention.whisper.alignment import token_times
 from stapes.attention.whisper.config import TEXT_POSITIONS
+from stapes.attention.whisper.judging import Signs, deserves_full_window, is_invented
 from stapes.attention.whisper.network import Network, TextDecoder
 from stapes.attention.whisper.prompts import Prompts
 from stapes.attention.whisper.window import Window, features_of, make_window
@@ -21,32 +22,15 @@ _MOST_TOKENS_PER_SECOND = 30  # Some scripts take three tokens for a letter.
 _SPARE_TOKENS = 24
 _GATE_FRAME_SECONDS = 0.08
 
-# OpenAI's rule for a window without speech.
-_NO_SPEECH_PROBABILITY = 0.6
-_NO_SPEECH_LOGPROB = -1.0
-
-_DOUBTFUL_LOGPROB = -0.6
-_DOUBTFUL_REPEAT = 4
-
 
 @dataclass(frozen=True, slots=True)
 class _Attempt:
     decoder: TextDecoder
     opening: list[int]
     found: Hypothesis
-    no_speech: float
+    invented: bool
     votes: Floats
     """The stream's votes for each language, with this piece's."""
-
-    @property
-    def is_silence(self) -> bool:
-        return self.no_speech > _NO_SPEECH_PROBABILITY and self.found.mean_logprob <= _NO_SPEECH_LOGPROB
-
-    @property
-    def is_doubtful(self) -> bool:
-        tokens = self.found.tokens
-        runs = [tokens[at : at + _DOUBTFUL_REPEAT] for at in range(len(tokens) - _DOUBTFUL_REPEAT + 1)]
-        return self.found.truncated or len(set(runs)) < len(runs) or self.found.mean_logprob < _DOUBTFUL_LOGPROB
 
 
 class WhisperReader:
@@ -59,10 +43,6 @@ class WhisperReader:
         self._pooled = pooled
         self._context = prompts.context(task.hotwords)
         self._votes: Floats = np.zeros(len(prompts.languages), np.float32)
-        config = network.config
-        listed = [token for token in config.suppressed if 0 <= token < prompts.end]
-        self._suppressed = [*listed, *range(prompts.start, prompts.n_tokens)]
-        self._suppressed_first = [token for token in config.suppressed_first if 0 <= token < prompts.n_tokens]
         self._features = timed("features", features_of)
         self._encode = timed("encoder", network.encode)
         self._search = timed("search", self._write)
@@ -75,9 +55,9 @@ class WhisperReader:
         features, seconds = self._features(samples, self._network.config.n_mels), len(samples) / SAMPLE_RATE
         window = make_window(features, pooled=self._pooled)
         attempt = self._attempt(window, seconds)
-        if attempt.is_doubtful and not (window.is_full or attempt.is_silence):
+        if not (window.is_full or attempt.invented) and deserves_full_window(attempt.found, seconds):
             attempt = self._attempt(make_window(features, pooled=False), seconds)
-        if attempt.is_silence or not attempt.found.tokens:
+        if attempt.invented or not attempt.found.tokens:
             return Reading(Hypothesis())
         self._votes, found = attempt.votes, attempt.found
         if not self._task.word_times:
@@ -96,8 +76,9 @@ class WhisperReader:
         opening = prompts.opening(language, translate=task.translate_to not in (None, language))
         prompt = self._context + opening
         after_start, after_prompt = decoder.read(prompt, [len(self._context), len(prompt) - 1])
+        signs = Signs(_softmax(after_start)[prompts.no_speech], _softmax(after_prompt)[prompts.descriptions].sum())
         found = search(decoder, after_prompt, self._rules(len(prompt), seconds), task.beam_size, task.options)
-        return _Attempt(decoder, opening, found, float(_softmax(after_start)[prompts.no_speech]), votes)
+        return _Attempt(decoder, opening, found, is_invented(found, signs), votes)
 
     def _rules(self, prompt_length: int, seconds: float) -> Rules:
         room = TEXT_POSITIONS - prompt_length - 1  # Word times need a position for the end of the text.
@@ -107,8 +88,8 @@ class WhisperReader:
             max_tokens=min(round(_MOST_TOKENS_PER_SECOND * seconds) + _SPARE_TOKENS, room),
             usual_tokens=round(_USUAL_TOKENS_PER_SECOND * seconds) + _SPARE_TOKENS,
             n_frames=int(seconds / _GATE_FRAME_SECONDS),
-            suppressed=self._suppressed,
-            suppressed_first=self._suppressed_first,
+            suppressed=self._prompts.suppressed,
+            suppressed_first=self._prompts.suppressed_first,
         )
 
     def _leader(self, votes: Floats) -> str:
