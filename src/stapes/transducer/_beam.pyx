@@ -70,7 +70,7 @@ cdef class BeamSearch(Search):
     cdef int _advance(self, Matrix encoded) except -1 nogil:
         cdef float scores[WIDEST]
         cdef int32_t ids[WIDEST]
-        cdef Ranking candidates = Ranking(scores, ids, self.width, 0)
+        cdef Ranking candidates = Ranking(&scores[0], &ids[0], self.width, 0)
         cdef Py_ssize_t frame, index
         for frame in range(encoded.rows):
             self._score(
@@ -91,7 +91,7 @@ cdef class BeamSearch(Search):
         cdef Py_ssize_t place, n_tokens = self.logits.columns
         cdef float values[WIDEST]
         cdef int32_t tokens[WIDEST]
-        cdef Ranking best = Ranking(values, tokens, self.width, 0)
+        cdef Ranking best = Ranking(&values[0], &tokens[0], self.width, 0)
         self.normalizers[index] = self._rank(logits, &best)
         cdef float base = <float>(hypothesis.score - self.beam.score) - self.normalizers[index]
         cdef float provisional = self._provisional_bonus(hypothesis)
