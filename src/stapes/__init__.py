@@ -10,12 +10,18 @@ from stapes.results import ModelInfo, Segment, Token, Transcript, Turn, Word
 if TYPE_CHECKING:
     from stapes import features
     from stapes.attention.options import SCORE_FILTER_SIGNATURE, AttentionOptions
-    from stapes.loading import load
+    from stapes.diarization.geometry import Geometry
+    from stapes.diarization.options import TurnOptions
+    from stapes.diarizer import Diarizer, DiarizerStream
+    from stapes.loading import load, load_diarizer
     from stapes.recognizer import Recognizer, Stream
 
 __all__ = [
     "SCORE_FILTER_SIGNATURE",
     "AttentionOptions",
+    "Diarizer",
+    "DiarizerStream",
+    "Geometry",
     "ModelInfo",
     "Recognizer",
     "Segment",
@@ -24,19 +30,26 @@ __all__ = [
     "Token",
     "Transcript",
     "Turn",
+    "TurnOptions",
     "Word",
     "__version__",
     "features",
     "load",
+    "load_diarizer",
 ]
 
 # These are imported on first use, so that `import stapes` and `stapes --help` need not even load numpy.
 _HOMES = {
     "SCORE_FILTER_SIGNATURE": "stapes.attention.options",
     "AttentionOptions": "stapes.attention.options",
+    "Diarizer": "stapes.diarizer",
+    "DiarizerStream": "stapes.diarizer",
+    "Geometry": "stapes.diarization.geometry",
     "Recognizer": "stapes.recognizer",
     "Stream": "stapes.recognizer",
+    "TurnOptions": "stapes.diarization.options",
     "load": "stapes.loading",
+    "load_diarizer": "stapes.loading",
 }
 
 if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.

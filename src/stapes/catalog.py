@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Final
 
 DEFAULT_MODEL: Final = "whisper-base"
+DEFAULT_DIARIZER: Final = "sortformer-v2"
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,13 +4,17 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from stapes.arguments import check_settings
-from stapes.catalog import CATALOG, DEFAULT_MODEL
+from stapes.catalog import CATALOG, DEFAULT_DIARIZER, DEFAULT_MODEL
 from stapes.interfaces import Precision, SpeechModel
 from stapes.locating import Bundle, locate
 from stapes.recognizer import Recognizer
+
+if TYPE_CHECKING:
+    from stapes.diarizer import Diarizer
 
 # Each family's name, as the catalogue has it, and its module that satisfies `Family`. Where a folder holds two
 # forms of one model, the earlier family runs it; Whisper claims any safetensors, so it stays last.
@@ -18,6 +22,7 @@ SPEECH_FAMILIES: dict[str, str] = {
     "zipformer": "stapes.transducer.bundle",
     "whisper": "stapes.attention.whisper.bundle",
 }
+DIARIZER_FAMILIES = {"sortformer": "stapes.diarization.bundle"}
 
 
 def load(
@@ -40,6 +45,28 @@ def load(
     if not info.languages and bundle.source in CATALOG:
         info = replace(info, languages=CATALOG[bundle.source].languages)
     return Recognizer(speech_model, info, _reloader(load, bundle, threads))
+
+
+def load_diarizer(
+    model: str | os.PathLike[str] = DEFAULT_DIARIZER,
+    *,
+    precision: Precision = "auto",
+    variant: str | None = None,
+    threads: int | None = None,
+    accelerate: bool = True,
+    providers: Sequence[str] | None = None,
+) -> "Diarizer":
+    """Load a model that tells who spoke when. The arguments are those of `load`; a `variant` is such as "v2.1"."""
+    from stapes.diarizer import Diarizer
+
+    bundle = locate(model, DIARIZER_FAMILIES, check_settings(precision, variant, threads, accelerate, providers))
+    return Diarizer(bundle.load(), _reloader(load_diarizer, bundle, threads))
+
+
+def is_diarizer(model: str) -> bool:
+    """Whether a catalogue name, a hub id or a path is Sortformer's, judging by its name and those of its files."""
+    names = [Path(model).name, *(file.name for file in Path(model).glob("*.onnx"))]
+    return any("sortformer" in name.lower() for name in names)
 
 
 def _reloader(loader: Callable[..., Any], bundle: Bundle, threads: int | None) -> Callable[[], Any]:

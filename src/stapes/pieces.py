@@ -72,10 +72,10 @@ class PieceDecoder:
         segments: list[Segment] = []
         for piece in pieces:
             if self._workers:
-                self._pending.append((piece.start, self._workers.submit(self._decode_piece, piece)))
+                self._pending.append((piece.start, self._workers.submit(self.decode_piece, piece)))
                 segments += self._collect(leave=self._most_pending)
             else:
-                segments += self._decode_piece(piece)
+                segments += self.decode_piece(piece)
         return segments
 
     def _collect(self, leave: int) -> list[Segment]:
@@ -85,7 +85,8 @@ class PieceDecoder:
             segments += self._pending.popleft()[1].result()
         return segments
 
-    def _decode_piece(self, piece: Piece) -> list[Segment]:
+    def decode_piece(self, piece: Piece) -> list[Segment]:
+        """Decode any stretch of the stream's audio, now."""
         if len(piece.samples) < _SHORTEST_PIECE or (self._gated and not has_speech(piece.samples)):
             return []
         return [_on_stream_clock(segment, piece) for segment in self._decode(piece.samples) if segment.text]

@@ -1,7 +1,7 @@
 """A loaded speech model, and its streams."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,9 @@ from stapes.results import ModelInfo, Segment, Transcript
 from stapes.text.hotwords import Hotwords
 from stapes.text.spacing import join_texts
 from stapes.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from stapes.diarizer import Diarizer
 
 
 class Stream:
@@ -130,6 +133,7 @@ class Recognizer:
         beam_size: int | None = None,
         hotwords: Hotwords | None = None,
         word_times: bool | None = None,
+        diarizer: "Diarizer | None" = None,
         progress: Progress | None = None,
         options: object = None,
     ) -> Transcript:
@@ -138,6 +142,7 @@ class Recognizer:
         `language` and `translate_to` are codes or English names. `hotwords` are phrases to favour: a list, a mapping
         to weights, or the `Path` of a file. `progress` is called with the seconds done and the total. `options` is a
         `TransducerOptions` or an `AttentionOptions`. An argument that this model cannot honour raises `ArgumentError`.
+        With a `diarizer`, each segment has one speaker, which it and its words carry.
         """
         recording = Recording(audio, sample_rate, progress)
         return self.begin(
@@ -147,13 +152,14 @@ class Recognizer:
             beam_size=beam_size,
             hotwords=hotwords,
             word_times=word_times,
+            diarizer=diarizer,
             options=options,
         ).result()
 
-    def begin(self, recording: Recording, **decoding: Any) -> Transcription:
+    def begin(self, recording: Recording, *, diarizer: "Diarizer | None" = None, **decoding: Any) -> Transcription:
         """`transcribe` in steps, so that a server can take turns among recordings and send segments as they come."""
         only_language = self._info.languages[0] if len(self._info.languages) == 1 else None
-        return Transcription(recording, self._open(check_request(live=False, **decoding)), only_language)
+        return Transcription(recording, self._open(check_request(live=False, **decoding), diarizer), only_language)
 
     def stream(
         self,
@@ -165,11 +171,13 @@ class Recognizer:
         beam_size: int | None = None,
         hotwords: Hotwords | None = None,
         word_times: bool | None = None,
+        diarizer: "Diarizer | None" = None,
         options: object = None,
     ) -> Stream:
         """Open a stream for live audio. A segment becomes final after `endpoint_silence` seconds without speech.
 
         The other arguments are those of `transcribe`. A model with no streaming encoder decodes at each pause.
+        With a `diarizer`, text shows at once and becomes final when its speakers are known.
         """
         request = check_request(
             live=True,
@@ -181,13 +189,17 @@ class Recognizer:
             options=options,
             endpoint_silence=endpoint_silence,
         )
-        return Stream(lambda: self._open(request), sample_rate)
+        return Stream(lambda: self._open(request, diarizer), sample_rate)
 
-    def _open(self, request: Request) -> Decoder:
+    def _open(self, request: Request, diarizer: "Diarizer | None") -> Decoder:
         known = self._info.languages
         if request.language and known and request.language not in known:
             raise ArgumentError(f"this model does not know language {request.language!r}; it has {', '.join(known)}")
-        return self._model.open(request)
+        if diarizer is None:
+            return self._model.open(request)
+        from stapes.speakers import open_with_speakers
+
+        return open_with_speakers(self._model, request, diarizer)
 
     def __reduce__(self) -> tuple[Callable[[], "Recognizer"], tuple[Any, ...]]:
         return self._reload, ()

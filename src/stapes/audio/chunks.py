@@ -88,8 +88,11 @@ class ChunkConverter:
         return samples
 
     def flush(self) -> Samples:
-        """Return what the resampler still holds. Call `reset` before converting more."""
-        rest: Samples = self._resampler.resample_chunk(_NO_SAMPLES, last=True) if self._resampler else _NO_SAMPLES
+        """Return what the resampler still holds. It then starts afresh."""
+        if not self._resampler:
+            return _NO_SAMPLES
+        rest: Samples = self._resampler.resample_chunk(_NO_SAMPLES, last=True)
+        self._resampler.clear()
         return rest
 
     def _from_bytes(self, data: bytes) -> Floats:

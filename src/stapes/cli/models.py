@@ -45,9 +45,10 @@ def models(clear: bool, remove: str | None) -> None:
 @model_options()
 def prepare(**given: Any) -> None:
     """Download and prepare a model now, so that later it loads at once and offline."""
-    from stapes.loading import load
+    from stapes.loading import is_diarizer, load, load_diarizer
 
-    facts = asdict(load(**load_arguments(given)).info)
+    loader = load_diarizer if is_diarizer(given["model"]) else load
+    facts = asdict(loader(**load_arguments(given)).info)
     facts["languages"] = " ".join(facts["languages"]) or "not stated"
     _print_table([(name.replace("_", " "), str(value)) for name, value in facts.items() if value is not None])
 

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from stapes.catalog import DEFAULT_MODEL
+from stapes.catalog import DEFAULT_DIARIZER, DEFAULT_MODEL
 from stapes.cli.terminal import say
+from stapes.diarization.geometry import LATENCIES
+from stapes.results import ModelInfo
 
 if TYPE_CHECKING:
+    from stapes.diarizer import Diarizer
     from stapes.recognizer import Recognizer
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -40,6 +43,14 @@ def model_options(default: str = DEFAULT_MODEL) -> Callable[[Command], Command]:
     )
 
 
+diarizer_options = _together(
+    click.option(
+        "--latency",
+        type=click.Choice(list(LATENCIES)),
+        help="How long the diarizer waits for audio; less costs far more CPU.  [default: 30s, or 10s when live]",
+    ),
+    click.option("--max-speakers", type=int, help="Report only the first so many people to speak."),
+)
 decoding_options = _together(
     click.option("-l", "--language", help="The language spoken, as a code or a name. Whisper can detect it."),
     click.option("--translate-to", metavar="LANGUAGE", help="Translate, with Whisper or Canary."),
@@ -51,6 +62,10 @@ decoding_options = _together(
         metavar="FILE",
         help="Favour the phrases in a file: one a line, with an optional :weight.",
     ),
+    click.option("--speakers", is_flag=True, help="Say who spoke. Each of the next four options implies this."),
+    click.option("--diarizer", metavar="MODEL", help=f"The model that tells who spoke.  [default: {DEFAULT_DIARIZER}]"),
+    click.option("--diarizer-precision", type=click.Choice(["float32", "int8"])),
+    diarizer_options,
 )
 endpoint_option = click.option(
     "--endpoint-silence", type=float, metavar="SECONDS", help="The silence that ends an utterance."
@@ -69,13 +84,31 @@ def decoding_arguments(given: dict[str, Any]) -> dict[str, Any]:
     hotwords = read_hotwords(given["hotwords"]) if given["hotwords"] else {}
     for phrase in given["hotword"]:
         hotwords |= parse_hotword(phrase)
-    return {name: given[name] for name in ("language", "translate_to", "beam_size")} | {"hotwords": hotwords}
+    arguments = {name: given[name] for name in ("language", "translate_to", "beam_size")} | {"hotwords": hotwords}
+    implying = ("diarizer", "diarizer_precision", "latency", "max_speakers")
+    if given["speakers"] or any(given[name] is not None for name in implying):
+        model = {"model": given["diarizer"] or DEFAULT_DIARIZER, "precision": given["diarizer_precision"] or "auto"}
+        arguments["diarizer"] = load_configured_diarizer(load_arguments(given) | model | {"variant": None}, given)
+    return arguments
 
 
 def load_recognizer(given: dict[str, Any]) -> "Recognizer":
     from stapes.loading import load
 
     recognizer = load(**load_arguments(given))
-    if given["accelerate"] and recognizer.info.fallback_reason:
-        say(f"using a slower engine: {recognizer.info.fallback_reason}")
+    _mention_fallback(recognizer.info, given)
     return recognizer
+
+
+def load_configured_diarizer(arguments: dict[str, Any], given: dict[str, Any]) -> "Diarizer":
+    """Call `load_diarizer` with `arguments`, and apply `diarizer_options`."""
+    from stapes.loading import load_diarizer
+
+    diarizer = load_diarizer(**arguments)
+    _mention_fallback(diarizer.info, given)
+    return diarizer.using(latency=given["latency"], max_speakers=given["max_speakers"])
+
+
+def _mention_fallback(info: ModelInfo, given: dict[str, Any]) -> None:
+    if given["accelerate"] and info.fallback_reason:
+        say(f"using a slower engine: {info.fallback_reason}")

@@ -93,7 +93,6 @@ def transcribe(inputs: tuple[Path, ...], formats: tuple[str, ...], jobs: int, **
     from stapes.arguments import default_threads
 
     limits = CueLimits(given["line_width"], given["max_lines"], given["max_seconds"])
-    decoding = decoding_arguments(given)
     batch, complaints = plan(inputs)
     output = _Output(formats, given["output_dir"], given["overwrite"], limits, len(batch) + len(complaints) > 1)
     for complaint in complaints:
@@ -108,6 +107,7 @@ def transcribe(inputs: tuple[Path, ...], formats: tuple[str, ...], jobs: int, **
     jobs = min(jobs, len(batch))
     if given["threads"] is None:
         given["threads"] = default_threads(jobs)
+    decoding = decoding_arguments(given)
     recognizer = load_recognizer(given)
     if formats != ("txt",) and recognizer.info.word_times:
         decoding["word_times"] = True

@@ -60,6 +60,11 @@ def rounded(number: float | None) -> float | None:
     return None if number is None else round(number, 3)
 
 
+def clock(time: float, decimal_mark: str = ".") -> str:
+    seconds, milliseconds = divmod(round(time * 1000), 1000)
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{decimal_mark}{milliseconds:03}"
+
+
 def _spoken_fields(spoken: Segment | Word) -> dict[str, Any]:
     return {"text": spoken.text, "start": rounded(spoken.start), "end": rounded(spoken.end), "speaker": spoken.speaker}
 
@@ -82,8 +87,4 @@ def _vtt(cues: Iterable[Cue]) -> str:
 
 
 def _time_line(cue: Cue, decimal_mark: str) -> str:
-    def clock(time: float) -> str:
-        seconds, milliseconds = divmod(round(time * 1000), 1000)
-        return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{decimal_mark}{milliseconds:03}"
-
-    return f"{clock(cue.start)} --> {clock(cue.end)}"
+    return f"{clock(cue.start, decimal_mark)} --> {clock(cue.end, decimal_mark)}"

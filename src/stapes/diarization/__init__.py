@@ -1,0 +1,1 @@
+"""Who spoke when, by NVIDIA's streaming Sortformer."""

@@ -1,0 +1,59 @@
+"""How probabilities become turns."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Final, Self
+
+from stapes.errors import ArgumentError
+
+_LIMITS = {
+    "onset": 1,
+    "offset": 1,
+    "pad_onset": 600,
+    "pad_offset": 600,
+    "min_duration_on": 600,
+    "min_duration_off": 600,
+}
+_WIDEST_MEDIAN = 1001
+
+TURN_PRESETS: Final = {
+    "callhome": (),
+    "dihard3": (0.56, 1.0, 0.063, 0.002, 0.007, 0.151),
+    "plain": (0.5, 0.5, 0.0, 0.0, 0.0, 0.0),
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TurnOptions:
+    """NeMo's post-processing, under its names and in seconds. The defaults are NVIDIA's for CallHome."""
+
+    onset: float = 0.641
+    """A turn opens when the speaker's probability rises above this,"""
+    offset: float = 0.561
+    """and closes when it falls below this."""
+    pad_onset: float = 0.229
+    pad_offset: float = 0.079
+    min_duration_on: float = 0.511
+    """Padded turns that are shorter are dropped."""
+    min_duration_off: float = 0.296
+    """Shorter gaps between one speaker's turns are filled."""
+    median_window: int = 1
+    """The frames of 80 ms over which probabilities are smoothed first; 1 is off. It erases short replies too."""
+
+    def __post_init__(self) -> None:
+        for name, limit in _LIMITS.items():
+            value = getattr(self, name)
+            if not (isinstance(value, Real) and 0 <= float(value) <= limit):
+                raise ArgumentError(f"{name} must be a number from 0 to {limit}, not {value!r}")
+        window: object = self.median_window
+        if not (isinstance(window, Integral) and 0 <= int(window) <= _WIDEST_MEDIAN):
+            raise ArgumentError(
+                f"median_window must be a whole number of frames up to {_WIDEST_MEDIAN}, not {window!r}"
+            )
+
+    @classmethod
+    def preset(cls, name: str, **changes: Any) -> Self:
+        """NVIDIA's settings: "callhome" for conversations, "dihard3" for varied recordings, or a "plain" threshold."""
+        if name not in TURN_PRESETS:
+            raise ArgumentError(f"there is no preset {name!r}; choose from {', '.join(TURN_PRESETS)}")
+        return cls(**{**dict(zip(_LIMITS, TURN_PRESETS[name], strict=False)), **changes})
