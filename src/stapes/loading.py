@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 # forms of one model, the earlier family runs it; Whisper claims any safetensors, so it stays last.
 SPEECH_FAMILIES: dict[str, str] = {
     "zipformer": "stapes.transducer.bundle",
+    "canary": "stapes.attention.canary.bundle",
+    "cohere": "stapes.attention.cohere.bundle",
     "whisper": "stapes.attention.whisper.bundle",
 }
 DIARIZER_FAMILIES = {"sortformer": "stapes.diarization.bundle"}

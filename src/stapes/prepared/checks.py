@@ -1,5 +1,6 @@
 """Holding a prepared model against the untouched one."""
 
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -57,4 +58,5 @@ def refusing_on_failure(what: str) -> Iterator[None]:
     except (CannotAccelerateError, MemoryError, OSError):
         raise
     except Exception as error:
-        raise CannotAccelerateError(f"the {what} cannot be rewritten ({error})") from error
+        cause = textwrap.shorten(str(error), 400)  # Some errors quote the whole graph.
+        raise CannotAccelerateError(f"the {what} cannot be rewritten ({cause})") from error

@@ -1,0 +1,1 @@
+"""NVIDIA's Canary, as the onnx-asr project exports it."""

@@ -1,0 +1,110 @@
+"""Building Canary's faster graphs and checking them against the published ones.
+
+A float32 rewrite is checked while it is still exact. Only then is it quantised and checked again, since the rounding
+errors of int8 could hide a fault.
+"""
+
+import gc
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import onnx_ir as ir
+
+from stapes.attention.canary.networks import (
+    LONGEST_SECONDS,
+    SHORTEST_SECONDS,
+    CanaryEncoder,
+    PublishedDecoder,
+    SplitDecoder,
+)
+from stapes.attention.nemo import FRAMES_PER_SECOND, Encoder, features_of
+from stapes.attention.probe import DecoderProbe
+from stapes.graphs.canary_decoder import split_decoder
+from stapes.graphs.editing import save
+from stapes.graphs.fastconformer import rewrite_fastconformer
+from stapes.graphs.quantize import quantize_products
+from stapes.graphs.reading import read_graph
+from stapes.interfaces import LoadSettings
+from stapes.prepared.cache import Facts
+from stapes.prepared.checks import EXACT, refusing_on_failure, require_agreement, speech_like
+from stapes.runtime.sessions import Session
+from stapes.text.vocabulary import Vocabulary
+
+_INT8_TOLERANCE = 0.4  # Two right int8 paths differ by 0.1 to 0.2; unrelated outputs differ by 1.4.
+
+
+def build_encoder(folder: Path, source: Path, settings: LoadSettings, *, quantize: bool) -> Facts:
+    published = CanaryEncoder(Session(source, settings))
+    probes = {
+        seconds: features_of(speech_like(seconds), published.n_mels) for seconds in (SHORTEST_SECONDS, LONGEST_SECONDS)
+    }
+    expected = {seconds: published.encode(features) for seconds, features in probes.items()}
+    del published
+
+    def check(tolerance: float) -> None:
+        prepared = CanaryEncoder(Session(folder / "encoder.onnx", settings))
+        for seconds, features in probes.items():
+            require_agreement(f"encoder at {seconds} s", prepared.encode(features), expected[seconds], tolerance)
+
+    def rewrite() -> dict[str, ir.Model]:
+        model = read_graph(source)
+        rewrite_fastconformer(model, usual_frames=round(LONGEST_SECONDS * FRAMES_PER_SECOND) + 1)
+        return {"encoder.onnx": model}
+
+    with refusing_on_failure("encoder"):
+        _build(folder, rewrite, check, quantize=quantize)
+    return {}
+
+
+def build_decoder(
+    folder: Path,
+    source: Path,
+    settings: LoadSettings,
+    encoder: Encoder,
+    read_vocabulary: Callable[[int | None], Vocabulary],
+    *,
+    quantize: bool,
+) -> Facts:
+    published = PublishedDecoder(Session(source, settings))
+    vocabulary = read_vocabulary(published.n_vocabulary)
+    probe = DecoderProbe(published, encoder, vocabulary, SHORTEST_SECONDS, LONGEST_SECONDS)
+    del published
+
+    def check(tolerance: float) -> None:
+        probe.require_agreement(SplitDecoder(folder, settings), tolerance)
+
+    def rewrite() -> dict[str, ir.Model]:
+        return dict(zip(SplitDecoder.FILES, split_decoder(read_graph(source)), strict=True))
+
+    with refusing_on_failure("decoder"):
+        _build(folder, rewrite, check, quantize=quantize)
+    return {}
+
+
+def _build(
+    folder: Path, rewrite: Callable[[], Mapping[str, ir.Model]], check: Callable[[float], None], *, quantize: bool
+) -> None:
+    tolerance = _save(folder, rewrite())
+    gc.collect()  # A graph is full of cycles, and holds all its weights.
+    check(tolerance)
+    if quantize:
+        _quantize(folder)
+        gc.collect()
+        check(_INT8_TOLERANCE)
+
+
+def _save(folder: Path, models: Mapping[str, ir.Model]) -> float:
+    """Write rewritten graphs, and return how far they may differ from the published ones."""
+    for name, model in models.items():
+        save(model, folder / name)
+    published_as_int8 = any(node.op_type == "MatMulInteger" for model in models.values() for node in model.graph)
+    return _INT8_TOLERANCE if published_as_int8 else EXACT
+
+
+def _quantize(folder: Path) -> None:
+    """Replace each saved graph. Reading it back maps its weights, so the float32 ones need not stay in memory."""
+    for file in list(folder.glob("*.onnx")):
+        model = read_graph(file)
+        quantize_products(model, "uint8")
+        ir.external_data.load_to_model(model)
+        save(model, file)

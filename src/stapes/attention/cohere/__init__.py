@@ -1,0 +1,1 @@
+"""Cohere Transcribe, as onnx-community exports it."""

@@ -1,0 +1,49 @@
+"""Loading an exported model's encoder and decoder apart, so that one that resists does not cost the other its gain."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from stapes.attention.files import with_weights
+from stapes.errors import CannotAccelerateError
+from stapes.interfaces import LoadSettings
+from stapes.prepared.cache import Facts, load_prepared
+from stapes.runtime.sessions import Session
+
+Part = TypeVar("Part")
+
+
+class PartLoader:
+    def __init__(self, folder: Path, names: Sequence[str], settings: LoadSettings, *, remedy: str = "") -> None:
+        """With a `remedy`, the published graphs will not do, and a refusal is raised with it."""
+        self.refusals = [] if settings.accelerate else ["accelerate=False"]
+        self._folder = folder
+        self._names = names
+        self._settings = settings
+        self._remedy = remedy
+
+    @property
+    def fallback_reason(self) -> str | None:
+        return "; ".join(self.refusals) or None
+
+    def load(
+        self,
+        recipe: str,
+        graph: str,
+        build: Callable[[Path, Path], Facts],
+        open_entry: Callable[[Path, Facts], Part | None],
+        open_published: Callable[[Session], Part],
+    ) -> Part:
+        """Open the prepared form of a graph if there is one. `build` takes the entry's folder and the graph's file."""
+        source = self._folder / graph
+        # Resolved, since a prepared graph may record where the published weights really lie.
+        sources = [(self._folder / name).resolve() for name in with_weights(graph, self._names)]
+        part = None
+        try:
+            if self._settings.accelerate:
+                part = load_prepared(recipe, sources, lambda entry: build(entry, source), open_entry)
+        except CannotAccelerateError as refusal:
+            if self._remedy:
+                raise CannotAccelerateError(f"{source}: {refusal}; {self._remedy}") from refusal
+            self.refusals.append(str(refusal))
+        return part or open_published(Session(source, self._settings))
