@@ -9,7 +9,7 @@ from stapes.diarization.network import Network
 from stapes.features import log_mel
 from stapes.graphs.editing import save
 from stapes.graphs.fastconformer import rewrite_fastconformer
-from stapes.graphs.quantize import quantize_products
+from stapes.graphs.quantize import int8_or, quantize_products
 from stapes.graphs.reading import read_graph
 from stapes.interfaces import Floats, LoadSettings
 from stapes.prepared.checks import refusing_on_failure, require_agreement, speech_like
@@ -50,7 +50,7 @@ def _quantize(source: Path, target: Path, width: int, n_speakers: int) -> None:
         return len(weights) > 4 * width or weights.shape[1:] == (n_speakers,)
 
     model = read_graph(source)
-    quantize_products(model, "7-bit", keep=is_first_or_last)
+    quantize_products(model, int8_or("7-bit"), keep=is_first_or_last)
     save(model, target)
 
 

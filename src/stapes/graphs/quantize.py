@@ -10,10 +10,18 @@ from numpy.typing import NDArray
 from stapes.graphs.editing import MICROSOFT, Builder, evaluate, replace, sole_user, tidy, with_constant
 from stapes.graphs.reading import constant
 from stapes.interfaces import Floats
+from stapes.kernels import instruction_sets
 
-WeightFormat: TypeAlias = Literal["7-bit", "uint8"]
-"""AVX2's fastest product takes signed weights and saturates unless they stay within ±63: that is "7-bit". "uint8" has
-half the rounding error and takes a slower instruction there. With VNNI and on ARM the two are about as fast."""
+WeightFormat: TypeAlias = Literal["int8", "7-bit", "uint8"]
+"""Signed weights are the fast ones, but on x86 without VNNI their product saturates unless they stay within ±63: that
+is "7-bit". "uint8" never saturates and has half that rounding error, but takes up to twice as long."""
+
+_FORMATS = {"int8": (127, 0, np.int8), "7-bit": (63, 0, np.int8), "uint8": (127, 128, np.uint8)}
+
+
+def int8_or(fallback: WeightFormat) -> WeightFormat:
+    """Full signed weights on a CPU that multiplies them exactly. Elsewhere the caller chooses speed or accuracy."""
+    return "int8" if {"avx512_vnni", "neon"} & set(instruction_sets()) else fallback
 
 
 def quantize_products(
@@ -36,7 +44,7 @@ def quantize_products(
 
 def quantize_columns(weights: Floats, weight_format: WeightFormat) -> tuple[NDArray[Any], Floats, NDArray[Any]]:
     """Return integers, scales and zero points such that `weights` is about `(integers - zero_points) * scales`."""
-    limit, zero_point, dtype = (63, 0, np.int8) if weight_format == "7-bit" else (127, 128, np.uint8)
+    limit, zero_point, dtype = _FORMATS[weight_format]
     scales = np.maximum(np.abs(weights).max(axis=0) / limit, np.finfo(np.float32).tiny)
     integers = (np.rint(weights / scales) + zero_point).astype(dtype)
     return integers, scales, np.full(len(scales), zero_point, dtype)
