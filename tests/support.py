@@ -1,6 +1,8 @@
 """The data that tests share."""
 
 import json
+import re
+import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,6 +13,8 @@ import numpy as np
 ROOT = Path(__file__).parent.parent
 MINIATURES = ROOT / "tests/data/miniatures"
 SPEECH = ROOT / "tests/data/speech"
+STREAMING_MODEL = MINIATURES / "zipformer-streaming"
+STAPES = [sys.executable, "-m", "stapes"]
 RATE = 16_000
 
 
@@ -23,6 +27,10 @@ class Clip:
     @property
     def samples(self):
         return read_flac(self.path)
+
+    @property
+    def pcm(self):
+        return (self.samples * 32768).astype("<i2").tobytes()
 
 
 @cache
@@ -42,3 +50,8 @@ def clips(folder=SPEECH):
 
 def silence(seconds):
     return np.zeros(round(seconds * RATE), np.float32)
+
+
+def plain(text):
+    """Text as the manifests have it: in lower case, with no punctuation."""
+    return " ".join(re.findall(r"[\w']+", text.lower()))

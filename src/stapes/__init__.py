@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from stapes.diarizer import Diarizer, DiarizerStream
     from stapes.loading import load, load_diarizer
     from stapes.recognizer import Recognizer, Stream
+    from stapes.transducer.options import TransducerOptions
 
 __all__ = [
     "SCORE_FILTER_SIGNATURE",
@@ -29,6 +30,7 @@ __all__ = [
     "Stream",
     "Token",
     "Transcript",
+    "TransducerOptions",
     "Turn",
     "TurnOptions",
     "Word",
@@ -48,6 +50,7 @@ _HOMES = {
     "Recognizer": "stapes.recognizer",
     "Stream": "stapes.recognizer",
     "TurnOptions": "stapes.diarization.options",
+    "TransducerOptions": "stapes.transducer.options",
     "load": "stapes.loading",
     "load_diarizer": "stapes.loading",
 }

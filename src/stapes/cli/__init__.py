@@ -11,6 +11,7 @@ from stapes._version import __version__
 from stapes.cli.diarize import diarize
 from stapes.cli.listen import listen
 from stapes.cli.models import models, prepare
+from stapes.cli.serve import serve
 from stapes.cli.terminal import say, show_log
 from stapes.cli.transcribe import transcribe
 from stapes.errors import StapesError
@@ -19,7 +20,7 @@ INTERRUPTED = 130
 
 
 @click.group(
-    commands=[transcribe, listen, diarize, models, prepare],
+    commands=[transcribe, listen, diarize, serve, models, prepare],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="stapes")

@@ -22,6 +22,7 @@ zh chinese, mandarin, cmn
 _ROWS = [row.strip().partition(" ") for row in _TABLE.split(";")]
 _NAMES = {code: names.split(", ") for code, _, names in _ROWS}
 _CODES = {name: code for code, names in _NAMES.items() for name in names}
+LANGUAGES = tuple(_NAMES)
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_][a-z0-9]+)*")
 
 

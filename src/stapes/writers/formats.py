@@ -14,7 +14,7 @@ from stapes.writers.display import printable, speaker_name
 FORMATS: Final = ("txt", "json", "srt", "vtt")
 
 # SubRip has no escapes. An invisible word joiner keeps players from taking text for a tag, an entity or a time line.
-_SRT_SYNTAX = re.compile(r"[<{\\]|&(?=#?\w+;)|--(?=>)")
+_SRT_SYNTAX = re.compile(r"[<{]|\\(?=[Nnh])|&(?=#?\w+;)|--(?=>)")
 
 
 def render(transcript: Transcript, format: str, limits: CueLimits | None = None) -> str:

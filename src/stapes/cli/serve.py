@@ -1,0 +1,90 @@
+"""`stapes serve`: one loaded model behind OpenAI's HTTP API, the Wyoming protocol, or both."""
+
+import os
+import signal
+from contextlib import AsyncExitStack
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stapes.cli.options import decoding_arguments, decoding_options, endpoint_option, load_recognizer, model_options
+from stapes.cli.terminal import say
+from stapes.errors import MissingExtraError
+from stapes.server.limits import Limits
+
+if TYPE_CHECKING:
+    from stapes.server.service import Service
+
+_USUAL_PORT = 8000
+_LIMITS = Limits()
+_COUNT = click.IntRange(min=1)
+_AMOUNT = click.FloatRange(min=0, min_open=True)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Serve OpenAI's audio API on this port.")
+@click.option("--host", default="127.0.0.1", help="The address for --port; 0.0.0.0 lets other computers in.")
+@click.option("--wyoming", metavar="URI", help="Serve Home Assistant on tcp://HOST:PORT, unix://PATH or stdio://.")
+@click.option("--end-turn", is_flag=True, help="Wyoming: reply at the first pause, without waiting for audio-stop.")
+@endpoint_option
+@model_options()
+@decoding_options
+@click.option("--max-megabytes", type=_COUNT, default=_LIMITS.upload_megabytes, help="The largest upload.")
+@click.option("--max-minutes", type=_AMOUNT, default=_LIMITS.audio_minutes, help="The longest audio.")
+@click.option("--idle-seconds", type=_AMOUNT, default=_LIMITS.idle_seconds, help="How long a client may stall.")
+@click.option("--max-requests", type=_COUNT, default=_LIMITS.requests, help="How many clients at once.")
+def serve(**given: Any) -> None:
+    """Serve a model to Home Assistant, or to apps made for OpenAI's API.
+
+    With neither --port nor --wyoming, the port is 8000. If STAPES_API_KEY is set, HTTP clients must send it.
+    """
+    import asyncio
+
+    from stapes.arguments import check_request
+    from stapes.server.service import Service
+
+    if given["wyoming"]:
+        _require("wyoming", "wyoming")
+    elif given["end_turn"] or given["endpoint_silence"] is not None:
+        raise click.UsageError("--end-turn and --endpoint-silence need --wyoming")
+    elif given["port"] is None:
+        given["port"] = _USUAL_PORT
+    if given["port"] is not None:
+        _require("http", "python_multipart", "starlette", "uvicorn")
+    check_request(live=True, endpoint_silence=given["endpoint_silence"])
+    limits = Limits(given["max_megabytes"], given["max_minutes"], given["idle_seconds"], given["max_requests"])
+    decoding = decoding_arguments(given)
+    # Clients see the name, so a folder's path is left out of it.
+    name = Path(given["model"]).resolve().name if Path(given["model"]).exists() else given["model"]
+    service = Service(load_recognizer(given), name, decoding, limits)
+    service.warm_up()
+    asyncio.run(_serve(service, given))
+
+
+async def _serve(service: "Service", given: dict[str, Any]) -> None:
+    import asyncio
+
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with AsyncExitStack() as servers:
+        addresses = []
+        if given["wyoming"]:
+            from stapes.server.wyoming.server import WyomingServer
+
+            wyoming = WyomingServer(service, end_turn=given["end_turn"], endpoint_silence=given["endpoint_silence"])
+            addresses.append(await servers.enter_async_context(wyoming.serving(given["wyoming"], stop.set)))
+        if given["port"] is not None:
+            from stapes.server.openai.server import API_KEY_VARIABLE, serving
+
+            http = serving(service, given["host"], given["port"], os.environ.get(API_KEY_VARIABLE))
+            addresses.append(await servers.enter_async_context(http))
+        say(f"serving {service.name} on {' and '.join(addresses)}")
+        await stop.wait()
+
+
+def _require(extra: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise MissingExtraError(f"this server needs more packages: pip install 'stapes[{extra}]'")

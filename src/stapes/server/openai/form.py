@@ -1,0 +1,118 @@
+"""Receiving and checking a request's form."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from starlette.datastructures import FormData, UploadFile
+from starlette.requests import Request
+from starlette.types import Message
+
+from stapes.server.limits import Limits, RefusalError
+from stapes.server.service import Service
+
+FORMATS = ("json", "text", "srt", "vtt", "verbose_json", "diarized_json")
+
+_OPENAI_MODEL = re.compile(r"whisper-1|gpt-.*transcribe.*")
+_MOST_FIELD_BYTES = 2**16
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """What a client asks for. `temperature` and `chunking_strategy` are accepted and have no effect."""
+
+    file: BinaryIO
+    translate: bool
+    format: str
+    stream: bool
+    language: str | None
+    prompt: str
+    keywords: list[str]
+    granularities: list[str]
+    logprobs: bool
+
+    def arguments(self, service: Service) -> dict[str, Any]:
+        phrases = [phrase.strip() for phrase in self.prompt.rstrip(". ").split(",")]
+        arguments = service.arguments(self.language, self.keywords, hints=[phrase for phrase in phrases if phrase])
+        if self.translate:
+            arguments["translate_to"] = "en"
+        if self.format == "diarized_json":
+            arguments["diarizer"] = service.diarizer
+        if "word" in self.granularities or (self.format not in ("json", "text") and service.recognizer.info.word_times):
+            arguments["word_times"] = True
+        return arguments
+
+
+async def receive_form(request: Request, limits: Limits) -> FormData:
+    """The upload is spooled to a temporary file with no name. The caller closes the form."""
+    message = f"the upload is over {limits.upload_megabytes} MB; compress it, or raise --max-megabytes"
+    room = limits.upload_megabytes * 2**20
+    if int(request.headers.get("content-length", 0)) > room:
+        raise RefusalError(413, "upload_too_large", message)
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        raise _invalid("file", "send the file and the model's name as multipart/form-data")
+
+    async def receive() -> Message:
+        nonlocal room
+        try:
+            async with asyncio.timeout(limits.idle_seconds):
+                part = await request.receive()
+        except TimeoutError:
+            raise limits.idle() from None
+        room -= len(part.get("body", b""))
+        if room < 0:
+            raise RefusalError(413, "upload_too_large", message)
+        return part
+
+    return await Request(request.scope, receive).form(max_files=1, max_part_size=_MOST_FIELD_BYTES)
+
+
+def read_order(form: FormData, service: Service, *, translate: bool) -> Order:
+    def texts(name: str) -> list[str]:
+        return [value for value in form.getlist(name) + form.getlist(f"{name}[]") if isinstance(value, str) and value]
+
+    def choices(name: str, *allowed: str) -> list[str]:
+        for value in texts(name):
+            if value.lower() not in allowed:
+                raise _invalid(name, f"{name} must be one of {', '.join(allowed)}, not {value[:40]!r}")
+        return [value.lower() for value in texts(name)]
+
+    upload = form.get("file")
+    if not isinstance(upload, UploadFile):
+        raise _invalid("file", "the form has no file; send the recording itself, as curl does with -F file=@talk.mp3")
+    for model in texts("model"):
+        check_model(model, service)
+    for name in ("known_speaker_names", "known_speaker_references"):
+        if texts(name):
+            raise _invalid(name, f"{name} is not supported; speakers are lettered in the order in which they speak")
+    languages = texts("language") or texts("languages")
+    order = Order(
+        file=upload.file,
+        translate=translate,
+        format=(choices("response_format", *FORMATS) or ["json"])[-1],
+        stream="true" in choices("stream", "true", "false"),
+        language=languages[0] if len(languages) == 1 else None,
+        prompt=" ".join(texts("prompt")),
+        keywords=texts("keywords"),
+        granularities=choices("timestamp_granularities", "word", "segment"),
+        logprobs=bool(choices("include", "logprobs")),
+    )
+    if order.granularities and order.format != "verbose_json":
+        raise _invalid("timestamp_granularities", "timestamp_granularities needs response_format=verbose_json")
+    if order.format == "diarized_json" and service.diarizer is None:
+        raise _invalid("response_format", "diarized_json needs a server that was started with --speakers")
+    if order.stream and order.format not in ("json", "text", "diarized_json"):
+        raise _invalid("stream", f"{order.format} cannot be streamed; use json, text or diarized_json")
+    return order
+
+
+def check_model(name: str, service: Service) -> None:
+    """OpenAI's own names mean the loaded model. No name ever loads one."""
+    if name != service.name and not _OPENAI_MODEL.fullmatch(name):
+        message = f"this server has no model {name[:80]!r}; ask for {service.name!r} or 'whisper-1'"
+        raise RefusalError(404, "model_not_found", message, "model")
+
+
+def _invalid(parameter: str, message: str) -> RefusalError:
+    return RefusalError(400, "invalid_value", message, parameter)

@@ -1,0 +1,116 @@
+"""What the two servers have in common: the model, its arguments, and the threads that decode."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from ipaddress import ip_address
+from typing import Any, TypeVar
+
+from stapes.arguments import usable_cores
+from stapes.errors import ArgumentError, AudioError, StapesError
+from stapes.prepared.checks import speech_like
+from stapes.recognizer import Recognizer
+from stapes.server.limits import Limits, RefusalError
+
+Result = TypeVar("Result")
+
+LOOPBACK = "127.0.0.1"
+_MOST_HINTS = 200
+_log = logging.getLogger("stapes")
+
+
+class Service:
+    """A model, and the decoding arguments that its clients start from."""
+
+    def __init__(self, recognizer: Recognizer, name: str, decoding: Mapping[str, Any], limits: Limits) -> None:
+        self.recognizer = recognizer
+        self.name = name
+        self.limits = limits
+        self._decoding = {key: value for key, value in decoding.items() if key != "diarizer"}
+        self.diarizer = decoding.get("diarizer")
+
+    def warm_up(self) -> None:
+        """Refuse wrong arguments now, and spare the first client the cost of imports and of paging weights in."""
+        languages = self.recognizer.info.languages
+        language = self._decoding.get("language") or ("en" if "en" in languages or not languages else languages[0])
+        stream = self.recognizer.stream(**self.arguments(language))
+        stream.feed(speech_like(1.0))
+        stream.finish()
+
+    def arguments(
+        self, language: str | None, keywords: Sequence[str] = (), hints: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        """One request's arguments. `keywords` must become hotwords; `hints` do as far as the model can take them."""
+        arguments: dict[str, Any] = self._decoding | ({"language": language} if language else {})
+        arguments["hotwords"] = dict.fromkeys(keywords) | arguments.get("hotwords", {})
+        return self._with_hints(arguments, hints[:_MOST_HINTS])
+
+    def _with_hints(self, arguments: dict[str, Any], hints: Sequence[str]) -> dict[str, Any]:
+        if not hints:
+            return arguments
+        hinted = arguments | {"hotwords": dict.fromkeys(hints) | arguments["hotwords"]}
+        try:
+            self.recognizer.stream(**hinted)
+        except ArgumentError:
+            half = len(hints) // 2
+            return self._with_hints(self._with_hints(arguments, hints[:half]), hints[half:]) if half else arguments
+        return hinted
+
+
+class Workers:
+    """One server's threads. Clients hand in short steps, so they take turns and none waits for another's long file."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._pool = ThreadPoolExecutor(max(usable_cores(), 2), "stapes-server")
+        self._most_clients = limits.requests
+        self.clients = 0
+
+    @contextmanager
+    def admit(self) -> Iterator[None]:
+        if self.clients >= self._most_clients:
+            message = f"the server is busy with {self.clients} requests; try again, or raise --max-requests"
+            raise RefusalError(429, "busy", message)
+        self.clients += 1
+        try:
+            yield
+        finally:
+            self.clients -= 1
+
+    async def run(self, step: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._pool, step, *arguments)
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+
+def as_refusal(error: Exception) -> RefusalError:
+    """What to tell the client. The server's own faults, which may name its files, go only to its log."""
+    if isinstance(error, RefusalError):
+        return error
+    if isinstance(error, AudioError | ArgumentError):
+        return RefusalError(400, "invalid_audio" if isinstance(error, AudioError) else "invalid_value", str(error))
+    _log.error("a request failed: %s", error, exc_info=None if isinstance(error, StapesError) else error)
+    return RefusalError(500, "server_error", "the server failed; its log says why")
+
+
+def listen_on(host: str, port: int) -> socket.socket:
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address[:2], family=family)
+    except (OSError, UnicodeError) as error:
+        raise ArgumentError(f"cannot listen on {host}:{port} ({error}); choose another address or port") from error
+    # Connections inherit this. Without it, the second small write of a reply waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def is_public(listener: socket.socket) -> bool:
+    return not ip_address(listener.getsockname()[0]).is_loopback
