@@ -21,6 +21,7 @@ if(processor MATCHES "^(x86_64|AMD64|amd64)$")
   add_instruction_set(avx2 -mavx2 -mfma)
   add_instruction_set(avx512_vnni -mavx2 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 elseif(processor MATCHES "^(aarch64|arm64)$")
-  add_instruction_set(neon)
+  # Scheduling before register allocation makes GCC spill the tiles.
+  add_instruction_set(neon $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
   add_instruction_set(neon_dot -march=armv8.2-a+dotprod)
 endif()

@@ -37,7 +37,7 @@ enum { INT8_ROWS = 4, INT8_PANELS = 1, BYTE_OFFSET = -128 };
 typedef Ints Sums;
 
 INLINE Sums add_products(Sums sums, Ints weights, int32_t inputs) {
-    return vdotq_s32(sums, (int8x16_t)weights, (int8x16_t)vdupq_n_s32(inputs));
+    return vdotq_lane_s32(sums, (int8x16_t)weights, (int8x8_t)(uint64x1_t){(uint32_t)inputs}, 0);
 }
 
 INLINE Ints column_sums(Sums sums) { return sums; }

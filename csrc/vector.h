@@ -100,8 +100,11 @@ INLINE void store_first(float *to, Floats value, ptrdiff_t count) {
 }
 #endif
 
+/* GCC compiles the generic form lane by lane. */
 INLINE void store_low_bytes(uint8_t *to, Ints value) {
-#if defined(FOR_AVX2) /* GCC 12 narrows eight lanes one by one. */
+#if defined(FOR_AVX512_VNNI)
+    __m128i bytes = _mm512_cvtepi32_epi8((__m512i)value);
+#elif defined(FOR_AVX2)
     __m256i packed = _mm256_shuffle_epi8((__m256i)value, _mm256_set1_epi32(0x0c080400));
     __m128i bytes = _mm_unpacklo_epi32(_mm256_castsi256_si128(packed), _mm256_extracti128_si256(packed, 1));
 #elif defined(FOR_NEON) || defined(FOR_NEON_DOT)
