@@ -1,5 +1,7 @@
 """Decoder steps over bound buffers, so that none copies a cache through Python."""
 
+import math
+import mmap
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -21,6 +23,11 @@ def empty_cache(session: Session, name: str) -> NDArray[Any]:
     return np.zeros((1, session.size_of(name, 1), 0, session.size_of(name, 3)), session.inputs[name].dtype)
 
 
+def _reserve(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Zeros that take memory only where they are written. Most of a cache never is, but NumPy asks for huge pages."""
+    return np.ndarray(shape, dtype, mmap.mmap(-1, math.prod(shape) * dtype.itemsize, access=mmap.ACCESS_COPY))
+
+
 class GrowingCache:
     """For a graph that returns each cache one position longer: two buffers take turns as input and output."""
 
@@ -39,7 +46,8 @@ class GrowingCache:
         _, n_heads, length, size = planes[0].shape
         self._binding = binding
         self._names = names
-        self._buffers = list(np.zeros((self._n_buffers, len(names), n_beams, n_heads, capacity, size), planes[0].dtype))
+        shape = (len(names), n_beams, n_heads, capacity, size)
+        self._buffers = [_reserve(shape, planes[0].dtype) for _ in range(self._n_buffers)]
         self.array = self._view(length)
         """`[planes, beams, heads, positions, size]`, as the last run left it."""
         self.array[:, 0, :, :length] = np.concatenate(planes)

@@ -22,7 +22,7 @@ from stapes.attention.probe import DecoderProbe
 from stapes.graphs.canary_decoder import split_decoder
 from stapes.graphs.editing import save
 from stapes.graphs.fastconformer import rewrite_fastconformer
-from stapes.graphs.quantize import quantize_products
+from stapes.graphs.quantize import int8_or, quantize_products
 from stapes.graphs.reading import read_graph
 from stapes.interfaces import LoadSettings
 from stapes.prepared.cache import Facts
@@ -105,6 +105,6 @@ def _quantize(folder: Path) -> None:
     """Replace each saved graph. Reading it back maps its weights, so the float32 ones need not stay in memory."""
     for file in list(folder.glob("*.onnx")):
         model = read_graph(file)
-        quantize_products(model, "uint8")
+        quantize_products(model, int8_or("uint8"))
         ir.external_data.load_to_model(model)
         save(model, file)
