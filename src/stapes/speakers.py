@@ -9,11 +9,12 @@ import numpy as np
 from stapes.audio.pauses import Piece
 from stapes.diarization.activity import ActivityStream
 from stapes.diarization.floor import LEAD_IN, Floor
+from stapes.diarization.words import label_words
 from stapes.diarizer import Diarizer
 from stapes.errors import ArgumentError
 from stapes.interfaces import SAMPLE_RATE, Decoder, Floats, Request, Samples, SpeechModel
 from stapes.pieces import PieceDecoder
-from stapes.results import Segment, Word
+from stapes.results import Segment
 from stapes.text.segments import split_segment
 from stapes.text.spacing import join_texts
 
@@ -40,7 +41,7 @@ class _Labeller:
         self._decoder = decoder
         self._activity = activity
         self._live = live
-        self._floor = Floor()
+        self._floor = Floor(activity.n_speakers)
         self._waiting: deque[Segment] = deque()
         self._partial: Segment | None = None
 
@@ -86,12 +87,7 @@ class _Labeller:
         return self._by_words(segment) if timed else self._without_word_times(segment)
 
     def _by_words(self, segment: Segment) -> list[Segment]:
-        heard = [self._floor.speaker(word.start or 0, word.end or 0) for word in segment.words]
-        speaker = next((known for known in heard if known is not None), None)
-        words: list[Word] = []
-        for word, known in zip(segment.words, heard, strict=True):
-            speaker = speaker if known is None else known  # A word that the diarizer missed goes with its neighbours.
-            words.append(replace(word, speaker=speaker))
+        words = label_words(segment.words, self._floor)
         cuts = [index for index in range(1, len(words)) if words[index].speaker != words[index - 1].speaker]
         parts = split_segment(replace(segment, words=tuple(words)), cuts)
         return [replace(part, speaker=part.words[0].speaker) for part in parts]

@@ -8,9 +8,10 @@ from stapes.interfaces import Floats
 
 _SPEAKING = 0.5
 _FRAMES_TO_TAKE_OVER = 3
+_LONGEST_CONTEST = 10  # Frames.
 _REACH = 1.0  # Seconds. A word this near to someone's speech may be theirs, for word times are rough.
 LEAD_IN = 0.4
-"""The most seconds of a pause that go to the next speaker."""
+"""The most seconds of a pause or an overlap that go to the next speaker."""
 _MOST_HOLDS = 4096  # Only reached if people take turns for long and no word is recognised.
 
 
@@ -26,7 +27,8 @@ class _Hold:
 class Floor:
     """A speaker keeps the floor while speaking, even if others join in. Nothing depends on how the frames arrive."""
 
-    def __init__(self) -> None:
+    def __init__(self, n_speakers: int) -> None:
+        self._runs = [0] * n_speakers  # The frames for which each has spoken without a break.
         self._holds: deque[_Hold] = deque(maxlen=_MOST_HOLDS)
         self._n_frames = 0
         self._challenger, self._challenge_frames = 0, 0
@@ -34,7 +36,7 @@ class Floor:
     @property
     def settled(self) -> float:
         """The time before which no later frame changes an answer."""
-        return (self._n_frames - _FRAMES_TO_TAKE_OVER) / FRAMES_PER_SECOND - _REACH
+        return (self._n_frames - _LONGEST_CONTEST) / FRAMES_PER_SECOND - _REACH
 
     def feed(self, probabilities: Floats) -> list[float]:
         """Take [frames, speakers], and return the times at which the floor was found to change hands."""
@@ -71,18 +73,34 @@ class Floor:
     def _read(self, frame: list[float]) -> _Hold | None:
         """Note the newest frame, and return the hold that it begins."""
         now = self._n_frames / FRAMES_PER_SECOND
+        self._runs = [run + 1 if level > _SPEAKING else 0 for run, level in zip(self._runs, frame, strict=True)]
         last = self._holds[-1] if self._holds else None
-        likeliest = frame.index(max(frame))
-        if last and frame[last.speaker] > _SPEAKING and now - last.end <= _REACH:
-            last.end, self._challenge_frames = now, 0
-        elif frame[likeliest] <= _SPEAKING:
-            self._challenge_frames = 0
-        else:
-            self._challenge_frames = self._challenge_frames + 1 if likeliest == self._challenger else 1
-            self._challenger = likeliest
-        if self._challenge_frames < _FRAMES_TO_TAKE_OVER:
+        challenged = self._challenge_frames > 0 and self._runs[self._challenger] > 0
+        if last and self._runs[last.speaker] and self._challenged_at - last.end <= _REACH:
+            # Someone who began in a short pause may be taking over or only agreeing: whoever stops first has lost.
+            if challenged and self._challenge_frames < _LONGEST_CONTEST:
+                self._challenge_frames += 1
+            else:
+                last.end, self._challenge_frames = now, 0
             return None
+        if not challenged:
+            self._challenger, self._challenge_frames = frame.index(max(frame)), 0
+        self._challenge_frames += self._runs[self._challenger] > 0
+        return self._hand_over(last) if self._challenge_frames >= _FRAMES_TO_TAKE_OVER else None
+
+    @property
+    def _challenged_at(self) -> float:
+        """The end of the challenge's first frame, or of the newest frame if there is no challenge."""
+        return (self._n_frames - self._challenge_frames) / FRAMES_PER_SECOND
+
+    def _hand_over(self, last: _Hold | None) -> _Hold:
+        """The two speakers share the pause or the overlap between them."""
+        now, speaker = self._n_frames / FRAMES_PER_SECOND, self._challenger
+        alone = (self._n_frames - self._challenge_frames) / FRAMES_PER_SECOND
         self._challenge_frames = 0
-        start = (self._n_frames - _FRAMES_TO_TAKE_OVER) / FRAMES_PER_SECOND
-        change = max((last.end + start) / 2, start - LEAD_IN) if last and last.speaker != likeliest else None
-        return _Hold(likeliest, start, now, change)
+        if not last or last.speaker == speaker:
+            return _Hold(speaker, alone, now, None)
+        began = max((self._n_frames - self._runs[speaker]) / FRAMES_PER_SECOND, last.start)
+        change = max((last.end + began) / 2, alone - LEAD_IN)
+        last.end = min(last.end, change)
+        return _Hold(speaker, max(began, change), now, change)
