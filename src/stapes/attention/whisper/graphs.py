@@ -3,8 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
-from stapes.attention.whisper.config import HEAD_SIZE, TEXT_POSITIONS, WINDOW_FRAMES, Config
+from stapes.attention.whisper.config import HEAD_SIZE, WINDOW_FRAMES, Config
 from stapes.attention.whisper.layers import Layers
+from stapes.attention.whisper.tokens import TokenLayers
 from stapes.graphs.editing import MICROSOFT
 
 _SCORE_SCALE = HEAD_SIZE**-0.5
@@ -12,7 +13,7 @@ _SCORE_SCALE = HEAD_SIZE**-0.5
 
 def encoder_graph(build: Layers, config: Config) -> ir.Model:
     """From a `Window` to the keys [heads, size, frames] and values [heads, frames, size] of each decoder layer."""
-    features = build.input("features", np.float32, 1, config.n_mels, "feature_frames")
+    features = build.input("features", np.float32, "feature_frames", config.n_mels)
     positions = build.input("positions", np.int64, "frames")
     log_weights = build.input("log_weights", np.float32, "frames")
 
@@ -35,7 +36,7 @@ def encoder_graph(build: Layers, config: Config) -> ir.Model:
 def decoder_graph(build: Layers, config: Config, n_tokens: int) -> ir.Model:
     """Reads tokens at `positions` into caches that it updates in place.
 
-    It gives `logits` [beams, scored, tokens] after the tokens whose indices are in `scored`, and `alignment`
+    It gives `logits` [beams * scored, tokens] after the tokens whose indices are in `scored`, and `alignment`
     [alignment heads, beams * length, frames], the cross attention before its softmax.
     """
     tokens = build.input("tokens", np.int64, "beams", "length")
@@ -43,7 +44,8 @@ def decoder_graph(build: Layers, config: Config, n_tokens: int) -> ir.Model:
     scored = build.input("scored", np.int64, "scored")
     log_weights = build.input("log_weights", np.float32, "frames")
 
-    stream = _embed(build, config, n_tokens, tokens, positions)
+    vocabulary = TokenLayers(build, n_tokens)
+    stream = vocabulary.embed(tokens, positions)
     last = build.op("Gather", build.op("Cast", positions, to=ir.DataType.INT32), -1)
     lengths = build.op("Expand", last, build.op("Shape", tokens, end=1)), build.op("Add", last, np.int32(1))
     shape = build.op("Shape", stream)
@@ -60,23 +62,20 @@ def decoder_graph(build: Layers, config: Config, n_tokens: int) -> ir.Model:
             alignment.append(build.op("Gather", scores, heads))
     build.output("alignment", build.op("Concat", *alignment, axis=0))
 
-    # Taking away the mean embedding moves all logits alike, and leaves less to round.
-    embeddings = build.checkpoint.embeddings(n_tokens, config.width)
-    embeddings -= embeddings.mean(axis=0)
-    final = build.normalize(build.op("Gather", stream, scored, axis=1))
-    build.output("logits", build.project(final, "decoder.layer_norm", embeddings.T, np.zeros(n_tokens, np.float32)))
+    chosen = build.op("Reshape", build.op("Gather", stream, scored, axis=1), [-1, config.width])
+    build.output("logits", vocabulary.logits(chosen))
     return build.model()
 
 
 def _convolve(build: Layers, config: Config, features: ir.Value) -> ir.Value:
-    values = features
+    values = build.op("Unsqueeze", build.op("Transpose", features), [0])
     for name, channels, stride in (("encoder.conv1", config.n_mels, 1), ("encoder.conv2", config.width, 2)):
         weights = build.checkpoint.tensor(f"{name}.weight", config.width, channels, 3)
         bias = build.checkpoint.tensor(f"{name}.bias", config.width)
         values = build.gelu(build.op("Conv", values, weights, bias, pads=[1, 1], strides=[stride]))
     channels_first = build.op("Squeeze", values, [0])
     if build.int8:
-        return build.op("Gemm", channels_first, build.rotated(np.eye(config.width, dtype=np.float32)), transA=1)
+        return build.op("Gemm", channels_first, build.rotation, transA=1)
     return build.op("Transpose", channels_first)
 
 
@@ -93,14 +92,6 @@ def _encoder_attention(build: Layers, config: Config, stream: ir.Value, log_weig
         scores = build.op("Gemm", queries, keys, log_weights, transB=1, alpha=_SCORE_SCALE)
         attended.append(build.op("MatMul", build.op("Softmax", scores), values))
     return build.op("Concat", *attended, axis=1)
-
-
-def _embed(build: Layers, config: Config, n_tokens: int, tokens: ir.Value, positions: ir.Value) -> ir.Value:
-    embeddings = build.rotated(build.checkpoint.embeddings(n_tokens, config.width))
-    rows = build.op("Gather", embeddings.astype(np.float16) if build.int8 else embeddings, tokens)
-    table = build.checkpoint.tensor("decoder.embed_positions.weight", TEXT_POSITIONS, config.width)
-    placed = build.op("Gather", build.rotated(table), positions)
-    return build.op("Add", build.op("Cast", rows, to=ir.DataType.FLOAT), placed)
 
 
 def _text_attention(

@@ -8,6 +8,7 @@ _LIKELY, _VERY_LIKELY = 0.6, 0.8
 _UNSURE_LOGPROB, _LOST_LOGPROB = -0.6, -1.0
 _STOCK_PHRASE_TOKENS = 8
 _REPEAT_TOKENS = 4
+_LEAST_NOVELTY = 0.9  # The share of such runs that are new. People repeat a phrase now and then.
 _FEW_WORDS_SECONDS = 2.5
 
 
@@ -37,4 +38,4 @@ def deserves_full_window(found: Hypothesis, seconds: float) -> bool:
     runs = [found.tokens[at : at + _REPEAT_TOKENS] for at in range(len(found.tokens) - _REPEAT_TOKENS + 1)]
     # A word or two are unsure in any window, if only of their capitals and full stop.
     unsure = found.mean_logprob < _UNSURE_LOGPROB and seconds > _FEW_WORDS_SECONDS
-    return found.truncated or unsure or len(set(runs)) < len(runs)
+    return found.truncated or unsure or len(set(runs)) < _LEAST_NOVELTY * len(runs)

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from stapes.attention.whisper.checkpoint import Checkpoint
 from stapes.attention.whisper.config import HEAD_SIZE, Config
 from stapes.graphs.editing import MICROSOFT, Builder
-from stapes.graphs.quantize import quantize_columns
+from stapes.graphs.quantize import int8_or, quantize_columns
 from stapes.interfaces import Floats
 
 _OPSET = 21
@@ -31,7 +31,7 @@ class Layers(Builder):
         self.checkpoint = checkpoint
         self.width = config.width
         self.int8 = int8
-        self._rotation = _rotation(config.width) if int8 else None
+        self.rotation = _rotation(config.width) if int8 else None
         self._head_rotation = _rotation(HEAD_SIZE) if int8 else None
 
     def input(self, name: str, dtype: DTypeLike, *shape: int | str) -> ir.Value:
@@ -47,7 +47,7 @@ class Layers(Builder):
 
     def rotated(self, rows: Floats) -> Floats:
         """Vectors of the residual stream as the graph holds them."""
-        return rows if self._rotation is None else rows @ self._rotation
+        return rows if self.rotation is None else rows @ self.rotation
 
     def normalize(self, stream: ir.Value) -> ir.Value:
         """Layer norm without its gain and shift, which `project` applies."""
@@ -60,17 +60,18 @@ class Layers(Builder):
 
     def product(self, rows: ir.Value, weights: Floats, bias: Floats | None = None) -> ir.Value:
         if self.int8:
-            return self.op("DynamicQuantizeMatMul", rows, *quantize_columns(weights, "7-bit"), bias, domain=MICROSOFT)
+            quantized = quantize_columns(weights, int8_or("7-bit"))
+            return self.op("DynamicQuantizeMatMul", rows, *quantized, bias, domain=MICROSOFT)
         result = self.op("MatMul", rows, weights)
         return result if bias is None else self.op("Add", result, bias)
 
-    def product_by_row(self, activations: ir.Value, weights: Floats, bias: Floats | None = None) -> ir.Value:
+    def _product_by_row(self, activations: ir.Value, weights: Floats, bias: Floats) -> ir.Value:
         """A product of GELU outputs in which each row has its own scale, for a few rows dwarf all the others."""
         if not self.int8:
             return self.product(activations, weights, bias)
         scales = self.op("Max", self.op("ReduceMax", activations, [-1]), _GELU_DEPTH)
         result = self.op("Mul", self.product(self.op("Div", activations, scales), weights), scales)
-        return result if bias is None else self.op("Add", result, bias)
+        return self.op("Add", result, bias)
 
     def attention_inputs(self, normalized: ir.Value, norm: str, attention: str, parts: Sequence[str]) -> ir.Value:
         """Some of "q", "k" and "v", side by side."""
@@ -90,7 +91,7 @@ class Layers(Builder):
         weights, bias = self.checkpoint.linear(f"{layer}.fc1", self.width, None)
         hidden = self.gelu(self.project(self.normalize(stream), f"{layer}.final_layer_norm", weights, bias))
         weights, bias = self.checkpoint.linear(f"{layer}.fc2", len(bias), self.width)
-        return self.op("Add", stream, self.product_by_row(hidden, self.rotated(weights), self.rotated(bias)))
+        return self.op("Add", stream, self._product_by_row(hidden, self.rotated(weights), self.rotated(bias)))
 
     def gelu(self, values: ir.Value) -> ir.Value:
         return self.op("Gelu", values, domain=MICROSOFT)

@@ -18,7 +18,7 @@ from stapes.prepared.cache import Facts, load_prepared
 from stapes.results import ModelInfo
 from stapes.text.vocabulary import Vocabulary, read_tokenizer_json, spell_gpt2_bytes
 
-_RECIPE_VERSION = 1
+_RECIPE_VERSION = 4
 _PIECES = "pieces.json"  # Reads ten times faster than the tokenizer's own file.
 
 _WIDEST_POOLED = 768  # whisper-small

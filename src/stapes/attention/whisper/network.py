@@ -44,14 +44,13 @@ class TextDecoder:
         self._encoded = encoded
         self._tokens = np.zeros((beams, 1), np.int64)
         self._position = np.zeros(1, np.int64)
-        self._step, logits = self._bind(self._tokens, self._position, scored=[0])
-        self._logits = logits[:, 0]
+        self._step, self._logits = self._bind(self._tokens, self._position, scored=[0])
 
     def read(self, tokens: Sequence[int], scored: Sequence[int]) -> Floats:
         """Start the first beam afresh with these tokens. Return the logits that follow those at the `scored` places."""
         binding, logits = self._bind(np.array([tokens], np.int64), np.arange(len(tokens)), scored)
         binding.run()
-        return logits[0]  # type: ignore[no-any-return]
+        return logits
 
     def attention(self, tokens: Sequence[int]) -> Floats:
         """As `read`, but return the alignment heads' scores as [heads, tokens, frames]."""
@@ -78,6 +77,6 @@ class TextDecoder:
         for index, plane in enumerate(self.cache[:, : len(tokens)]):
             binding.input(f"past.{index}", plane)
             binding.output(f"present.{index}", plane)
-        logits = np.empty((len(tokens), len(scored), self._network.n_tokens), np.float32)
+        logits = np.empty((len(tokens) * len(scored), self._network.n_tokens), np.float32)
         binding.output("logits", logits)
         return binding, logits

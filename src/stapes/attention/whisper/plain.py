@@ -17,21 +17,21 @@ class PlainWhisper:
         self._n_tokens = n_tokens
 
     def encode(self, window: Window) -> Floats:
-        stream = self._convolve(self._convolve(window.features[0].T, "encoder.conv1", 1), "encoder.conv2", 2)
+        stream = self._convolve(self._convolve(window.features, "encoder.conv1", 1), "encoder.conv2", 2)
         stream += self._checkpoint.tensor("encoder.embed_positions.weight", None, None)[window.positions]
         for index in range(self._config.encoder_layers):
             self._add_layer(stream, f"encoder.layers.{index}", window.log_weights)
         return self._norm(stream, "encoder.layer_norm")
 
-    def logits(self, window: Window, audio: Floats, tokens: Sequence[int]) -> Floats:
-        """[tokens, vocabulary]: what follows each token."""
+    def logits(self, window: Window, audio: Floats, tokens: Sequence[int], scored: list[int]) -> Floats:
+        """[scored, vocabulary]: what follows the tokens at the `scored` places."""
         embeddings = self._checkpoint.embeddings(self._n_tokens, self._config.width)
         positions = self._checkpoint.tensor("decoder.embed_positions.weight", None, None)
         stream = embeddings[list(tokens)] + positions[: len(tokens)]
         no_looking_ahead = np.triu(np.full((len(tokens), len(tokens)), -np.inf, np.float32), 1)
         for index in range(self._config.decoder_layers):
             self._add_layer(stream, f"decoder.layers.{index}", no_looking_ahead, (audio, window.log_weights))
-        return self._norm(stream, "decoder.layer_norm") @ embeddings.T
+        return self._norm(stream[scored], "decoder.layer_norm") @ embeddings.T
 
     def linear(self, rows: Floats, name: str) -> Floats:
         weights, bias = self._checkpoint.linear(name, None, None)

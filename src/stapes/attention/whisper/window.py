@@ -22,7 +22,7 @@ _POOLED_FRAMES = 64
 @dataclass(frozen=True, slots=True)
 class Window:
     features: Floats
-    """[1, mels, 2 * frames]"""
+    """[2 * frames, mels]"""
     positions: NDArray[np.int64]
     """Where in the 30 s each frame lies."""
     log_weights: Floats
@@ -49,5 +49,5 @@ def make_window(features: Floats, *, pooled: bool) -> Window:
         centres = kept + (np.arange(_POOLED_FRAMES) + 0.5) * share
         positions = np.concatenate([np.arange(kept), centres.astype(np.int64)])
         log_weights = np.repeat(np.array([0, np.log(share)], np.float32), [kept, _POOLED_FRAMES])
-    padded = np.pad(features.T, ((0, 0), (0, 2 * len(positions) - len(features))), mode="edge")
-    return Window(np.ascontiguousarray(padded)[None], positions, log_weights)
+    padded = np.pad(features, ((0, 2 * len(positions) - len(features)), (0, 0)), mode="edge")
+    return Window(padded, positions, log_weights)
