@@ -8,6 +8,7 @@ from stapes.errors import AudioError, StreamFinishedError
 from stapes.features._mel import MelKernel
 from stapes.features.settings import FRAME_LENGTH, HOP, MelSettings, filters, window
 from stapes.interfaces import Floats, Samples
+from stapes.kernels import instruction_set
 
 
 class MelStream:
@@ -15,7 +16,7 @@ class MelStream:
 
     def __init__(self, settings: MelSettings) -> None:
         self._settings = settings
-        self._kernel = _kernel(settings)
+        self._kernel = _kernel(settings, instruction_set())
         self.reset()
 
     def reset(self) -> None:
@@ -78,7 +79,7 @@ def log_mel(samples: Samples, settings: MelSettings) -> Floats:
 
 
 @lru_cache(maxsize=8)
-def _kernel(settings: MelSettings) -> MelKernel:
+def _kernel(settings: MelSettings, _instruction_set: str) -> MelKernel:
     return MelKernel(
         window(settings),
         filters(settings),

@@ -54,6 +54,8 @@ class Endpoints:
 
 def segment_of(builder: SegmentBuilder, emissions: Sequence[Emission], duration: float, *, final: bool) -> Segment:
     """A token lasts its frame. One that the silence after the audio brought out is put at the audio's end."""
+    if not emissions:
+        return Segment("", duration, duration, final)
     tokens, frames, logprobs = zip(*emissions, strict=True)
     latest = max(duration - 1 / FRAMES_PER_SECOND, 0)
     starts = [min(frame / FRAMES_PER_SECOND, latest) for frame in frames]

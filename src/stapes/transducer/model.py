@@ -28,7 +28,7 @@ class Transducer:
         self, info: ModelInfo, encoder: Encoder, head: Head, vocabulary: Vocabulary, *, parallel_pieces: int
     ) -> None:
         self.info = info
-        self._encoder, self._head, self._vocabulary = encoder, head, vocabulary
+        self._encoder, self._head, self.vocabulary = encoder, head, vocabulary
         self._unknown = vocabulary.find("<unk>")
         self._parallel_pieces = parallel_pieces
         # A server opens a stream per utterance, each with the same phrases.
@@ -36,7 +36,7 @@ class Transducer:
 
     @cached_property
     def _speller(self) -> Speller:
-        return Speller(self._vocabulary)
+        return Speller(self.vocabulary)
 
     def open(self, request: Request) -> Decoder:
         options = TransducerOptions() if request.options is None else request.options
@@ -48,9 +48,9 @@ class Transducer:
         if not (chunking := self._encoder.chunking):
             return self._open_offline(request, new_search)
         endpoints = Endpoints(
-            self._vocabulary, request.endpoint_silence, options.max_segment_seconds, live=request.live
+            self.vocabulary, request.endpoint_silence, options.max_segment_seconds, live=request.live
         )
-        builder = SegmentBuilder(self._vocabulary)
+        builder = SegmentBuilder(self.vocabulary)
         return StreamingDecoder(
             self._encoder, chunking, new_search(), endpoints, builder, live=request.live, language=request.language
         )
@@ -81,9 +81,7 @@ class Transducer:
         def decode(samples: Samples) -> list[Segment]:
             search = new_search()
             advance(search, encode(features(samples, KALDI)))
-            if not (emissions := search.best()):
-                return []
-            return [segment_of(SegmentBuilder(self._vocabulary), emissions, len(samples) / SAMPLE_RATE, final=True)]
+            return [segment_of(SegmentBuilder(self.vocabulary), search.best(), len(samples) / SAMPLE_RATE, final=True)]
 
         lengths = PieceLengths(preferred=_PREFERRED_PIECE, longest=LONGEST_UTTERANCE)
         return PieceDecoder(decode, request, lengths, threads=self._parallel_pieces, language=lambda: request.language)

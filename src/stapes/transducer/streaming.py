@@ -58,17 +58,17 @@ class StreamingDecoder:
         segments = []
         for start in range(0, len(samples), _BLOCK):
             segments += self._decode(self._features_with(samples[start : start + _BLOCK]))
-        return segments + self._partial(replacing=bool(segments))
+        return segments + self._partial()
 
     def accept_features(self, frames: Floats) -> list[Segment]:
         if self._n_samples and not self._takes_features:
             raise ArgumentError("this stream was fed samples; reset it before feeding features")
-        if frames.shape[1:] != (KALDI.n_mels,) or not np.isfinite(frames).all():
-            raise AudioError(f"features must be finite and of shape (frames, {KALDI.n_mels}), not {frames.shape}")
+        if frames.shape[1:] != (KALDI.n_mels,):
+            raise AudioError(f"features must have the shape (frames, {KALDI.n_mels}), not {frames.shape}")
         self._takes_features = True
         self._n_samples += len(frames) * HOP
-        segments = self._decode(frames.astype(np.float32, copy=False))
-        return segments + self._partial(replacing=bool(segments))
+        segments = self._decode(frames)
+        return segments + self._partial()
 
     def finish(self) -> list[Segment]:
         if not self._n_samples:
@@ -113,16 +113,15 @@ class StreamingDecoder:
             self._search.commit(count)
         return segments
 
-    def _partial(self, *, replacing: bool) -> list[Segment]:
+    def _partial(self) -> list[Segment]:
         """The open segment, if it has changed."""
         emissions = self._search.best()
-        if not self._live or (emissions == self._shown and not replacing):
-            return []
-        self._shown = emissions
-        return self._segments(emissions, final=False)
+        return self._segments(emissions, final=False) if self._live and emissions != self._shown else []
 
     def _segments(self, emissions: list[Emission], *, final: bool) -> list[Segment]:
-        if not emissions:
-            return []
+        """A segment without text is returned only to withdraw a partial one that the beam has given up."""
         segment = segment_of(self._builder, emissions, self._n_samples / SAMPLE_RATE, final=final)
-        return [segment] if segment.text else []
+        if not segment.text and not self._shown:
+            return []
+        self._shown = emissions if segment.text and not final else []
+        return [segment]

@@ -44,10 +44,10 @@ def check(fused: Encoder, untouched: Encoder, left_context: int) -> None:
         probes = [mels[100 : 100 + FEWEST_MEL_FRAMES], mels[:333], mels]
     # How far two right int8 paths differ depends on the weights: 0.03 on some models and 0.16 on others. A nudge too
     # small to hear makes each round differently, which shows the noise to expect of this one.
-    results = [(_encode(fused, mels), _encode(untouched, mels)) for mels in probes]
+    results = [(encode_all(fused, mels), encode_all(untouched, mels)) for mels in probes]
     index = len(probes) // 2
     nudged = probes[index] + _NUDGE * np.random.default_rng(0).standard_normal(probes[index].shape, np.float32)
-    noise = max(map(relative_error, [_encode(fused, nudged), _encode(untouched, nudged)], results[index]))
+    noise = max(map(relative_error, [encode_all(fused, nudged), encode_all(untouched, nudged)], results[index]))
     tolerance = min(_LEAST_TOLERANCE + _NOISE_MARGIN * noise, _MOST_TOLERANCE)
     for mels, (actual, expected) in zip(probes, results, strict=True):
         require_agreement(f"encoder at {len(mels)} frames", actual, expected, tolerance)
@@ -55,7 +55,7 @@ def check(fused: Encoder, untouched: Encoder, left_context: int) -> None:
         require_agreement("encoder's end", actual[-FRAMES_PER_SECOND:], expected[-FRAMES_PER_SECOND:], tolerance)
 
 
-def _encode(encoder: Encoder, mels: Floats) -> Floats:
+def encode_all(encoder: Encoder, mels: Floats) -> Floats:
     encode, chunking = encoder.open(), encoder.chunking
     if not chunking:
         return encode(mels)

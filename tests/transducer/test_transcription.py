@@ -1,0 +1,205 @@
+"""Zipformers through the public API, on the trained miniatures."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+import pytest
+
+import stapes
+from stapes import TransducerOptions
+from stapes.features import KALDI, log_mel
+
+from support import MINIATURES, RATE, clips, silence
+
+STREAMING, OFFLINE = MINIATURES / "zipformer-streaming", MINIATURES / "zipformer-offline"
+CLIPS = clips()
+ENGINES = {"fused": {}, "float32": {"precision": "float32"}, "untouched": {"accelerate": False}}
+both_kinds = pytest.mark.parametrize("folder", [STREAMING, OFFLINE], ids=["streaming", "offline"])
+
+
+@cache
+def load(folder, engine="fused", threads=1):
+    return stapes.load(folder, threads=threads, **ENGINES[engine])
+
+
+def spaced(some_clips, gap):
+    return np.concatenate([part for clip in some_clips for part in (clip.samples, silence(gap))])
+
+
+def said(some_clips):
+    return " ".join(clip.text.upper() for clip in some_clips)
+
+
+def fed(stream, audio, size):
+    segments = [segment for start in range(0, len(audio), size) for segment in stream.feed(audio[start : start + size])]
+    return segments + stream.finish()
+
+
+def finals(segments):
+    return [segment for segment in segments if segment.final]
+
+
+@both_kinds
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("beam_size", [1, 4])
+def test_every_clip_gets_its_words(folder, engine, beam_size):
+    texts = [load(folder, engine).transcribe(clip.path, beam_size=beam_size).text for clip in CLIPS]
+    assert texts == [clip.text.upper() for clip in CLIPS]
+
+
+@both_kinds
+def test_info_names_the_engine_and_why_it_is_not_the_fastest(folder):
+    assert load(folder).info.streaming == (folder == STREAMING)
+    assert (load(folder, "float32").info.engine, load(folder, "float32").info.precision) == ("onnxruntime", "float32")
+    assert load(folder, "untouched").info.fallback_reason == "accelerate is off"
+
+
+@both_kinds
+def test_words_have_rising_times_within_the_audio_and_high_confidence(folder):
+    transcript = load(folder).transcribe(np.concatenate([silence(2), CLIPS[0].samples]), sample_rate=RATE)
+    times = [time for word in transcript.words for time in (word.start, word.end)]
+    assert [word.text for word in transcript.words] == said(CLIPS[:1]).split()
+    assert times == sorted(times)
+    assert 1.7 < times[0] < 3 < times[-1] <= transcript.duration
+    assert all(0.3 < word.confidence <= 1 for word in transcript.words)
+
+
+@both_kinds
+@pytest.mark.parametrize("decoding", [{}, {"hotwords": ["car wash"]}], ids=["greedy", "hotwords"])
+def test_the_result_does_not_depend_on_how_the_audio_is_cut(folder, decoding):
+    pcm = (spaced(CLIPS[3:6], 1.5) * 32767).astype(np.int16)
+    results = [finals(fed(load(folder).stream(**decoding), pcm, size)) for size in (7, 160, 48_000, len(pcm))]
+    results.append(finals(fed(load(folder).stream(**decoding), pcm.tobytes(), 333)))
+    assert [segment.text for segment in results[0]] == [clip.text.upper() for clip in CLIPS[3:6]]
+    assert all(result == results[0] for result in results)
+
+
+def test_a_file_gives_the_same_segments_as_a_live_stream():
+    audio = spaced(CLIPS, 1.5)
+    live = finals(fed(load(STREAMING).stream(), audio, 1600))
+    assert list(load(STREAMING).transcribe(audio, sample_rate=RATE).segments) == live
+
+
+def test_words_appear_while_they_are_spoken():
+    segments = fed(load(STREAMING).stream(), CLIPS[0].samples, 160)
+    *partial, final = segments
+    assert len(partial) >= 3
+    assert all(not segment.final and final.text.startswith(segment.text) for segment in partial)
+    assert len({segment.text for segment in partial}) == len(partial)
+
+
+@pytest.mark.parametrize(("endpoint_silence", "n_segments"), [(0.6, 2), (3, 1)])
+def test_a_pause_ends_a_segment_when_it_is_long_enough(endpoint_silence, n_segments):
+    segments = finals(fed(load(STREAMING).stream(endpoint_silence=endpoint_silence), spaced(CLIPS[:2], 1), 1600))
+    assert len(segments) == n_segments
+    assert " ".join(segment.text for segment in segments) == said(CLIPS[:2])
+
+
+def test_a_length_limit_changes_no_word():
+    audio, options = spaced(CLIPS, 0), TransducerOptions(max_segment_seconds=3)
+    cut = load(STREAMING).transcribe(audio, sample_rate=RATE, options=options)
+    assert cut.words == load(STREAMING).transcribe(audio, sample_rate=RATE).words
+    assert max(segment.end - segment.start for segment in cut.segments) < 3.5
+
+
+@both_kinds
+def test_the_last_word_survives_at_every_offset_within_a_chunk(folder):
+    samples = CLIPS[0].samples
+    trimmed = samples[: np.flatnonzero(np.abs(samples) > 0.02)[-1]]
+    for lead in range(0, 320, 20):
+        audio = np.concatenate([silence(lead / 1000), trimmed])
+        assert load(folder).transcribe(audio, sample_rate=RATE).text == said(CLIPS[:1])
+
+
+@both_kinds
+def test_a_sentence_said_twenty_times_is_whole_each_time_and_does_not_drift(folder):
+    transcript = load(folder).transcribe(spaced(CLIPS[4:5] * 20, 3), sample_rate=RATE)
+    assert [segment.text for segment in transcript.segments] == [said(CLIPS[4:5])] * 20
+    period = len(CLIPS[4].samples) / RATE + 3
+    assert np.ptp([segment.end - index * period for index, segment in enumerate(transcript.segments)]) < 0.4
+
+
+@both_kinds
+@pytest.mark.parametrize("engine", ["fused", "float32"])
+@pytest.mark.parametrize("gain", [0.0316, 4])
+def test_quiet_and_clipped_speech_is_transcribed(folder, engine, gain):
+    audio = np.clip(CLIPS[0].samples * gain, -1, 1)
+    assert load(folder, engine).transcribe(audio, sample_rate=RATE).text == said(CLIPS[:1])
+
+
+@both_kinds
+@pytest.mark.parametrize("n_samples", [0, 1, 160, 800, 5 * RATE])
+@pytest.mark.parametrize("level", [0, 1e-3])
+def test_silence_and_tiny_clips_give_nothing(folder, n_samples, level):
+    audio = level * np.random.default_rng(0).standard_normal(n_samples)
+    assert load(folder).transcribe(audio, sample_rate=RATE).segments == ()
+
+
+@both_kinds
+@pytest.mark.parametrize("engine", ["fused", "untouched"])
+def test_threads_that_share_a_model_get_the_single_thread_results(folder, engine):
+    def transcribe(clip):
+        return load(folder, engine).transcribe(clip.path)
+
+    with ThreadPoolExecutor(8) as pool:
+        expected = list(map(transcribe, CLIPS))
+        assert list(pool.map(transcribe, CLIPS)) == expected
+
+
+def test_pieces_decoded_in_parallel_give_the_same_transcript():
+    audio = spaced(CLIPS * 3, 0.4)
+    one, three = (load(OFFLINE, threads=threads).transcribe(audio, sample_rate=RATE) for threads in (1, 3))
+    assert len(one.segments) > 3
+    assert one == three
+
+
+def test_ready_features_give_the_same_words_as_samples():
+    stream = load(STREAMING).stream()
+    segments = [
+        segment for part in np.array_split(log_mel(CLIPS[0].samples, KALDI), 9) for segment in stream.feed_features(part)
+    ]
+    with pytest.raises(stapes.StapesError, match="fed features"):
+        stream.feed(silence(1))
+    assert [segment.text for segment in finals(segments + stream.finish())] == [said(CLIPS[:1])]
+
+
+def test_the_blank_penalty_and_more_symbols_per_frame_take_effect():
+    def n_tokens(**options):
+        transcript = load(STREAMING).transcribe(CLIPS[0].path, options=TransducerOptions(**options))
+        return sum(len(segment.tokens) for segment in transcript.segments)
+
+    assert n_tokens() < n_tokens(blank_penalty=50) < n_tokens(blank_penalty=50, max_symbols_per_frame=10)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"translate_to": "en"}, "cannot translate"),
+        ({"hotwords": ["car"], "beam_size": 1}, "need beam search"),
+        ({"hotwords": ["route 66"]}, "cannot spell"),
+        ({"beam_size": 4, "options": TransducerOptions(max_symbols_per_frame=2)}, "greedy search only"),
+        ({"options": stapes.AttentionOptions()}, "takes TransducerOptions"),
+    ],
+)
+def test_what_a_zipformer_cannot_honour_raises(arguments, message):
+    with pytest.raises(stapes.StapesError, match=message):
+        load(STREAMING).transcribe(CLIPS[0].path, **arguments)
+
+
+@pytest.mark.parametrize("file", ["encoder.int8.onnx", "decoder.onnx", "joiner.int8.onnx", "tokens.txt"])
+@pytest.mark.parametrize("accelerate", [True, False])
+def test_a_truncated_file_is_named(tmp_path, file, accelerate):
+    folder = shutil.copytree(STREAMING, tmp_path / "model")
+    (folder / file).write_bytes((folder / file).read_bytes()[:300])
+    with pytest.raises(stapes.StapesError, match=file):
+        stapes.load(folder, accelerate=accelerate)
+
+
+@pytest.mark.parametrize(("file", "impostor"), [("encoder.int8.onnx", "joiner.onnx"), ("decoder.onnx", "joiner.onnx")])
+def test_a_graph_under_the_wrong_name_is_named(tmp_path, file, impostor):
+    folder = shutil.copytree(STREAMING, tmp_path / "model")
+    shutil.copy(folder / impostor, folder / file)
+    with pytest.raises(stapes.StapesError, match=file):
+        stapes.load(folder)
