@@ -125,7 +125,10 @@ def test_entries_of_deleted_models_and_of_killed_builds_do_not_pile_up(model, tm
 
 
 def test_a_tree_of_arrays_comes_back_aligned_and_read_only(tmp_path):
-    tree = {"size": 3, "parts": [np.arange(3, dtype=np.int8), {"matrix": np.arange(6, dtype=np.float32).reshape(2, 3).T}]}
+    tree = {
+        "size": 3,
+        "parts": [np.arange(3, dtype=np.int8), {"matrix": np.arange(6, dtype=np.float32).reshape(2, 3).T}],
+    }
     with (tmp_path / "arrays").open("wb") as file:
         stored = write_arrays(file, tree)
     mapped = map_arrays(tmp_path / "arrays", stored)

@@ -158,7 +158,9 @@ def test_pieces_decoded_in_parallel_give_the_same_transcript():
 def test_ready_features_give_the_same_words_as_samples():
     stream = load(STREAMING).stream()
     segments = [
-        segment for part in np.array_split(log_mel(CLIPS[0].samples, KALDI), 9) for segment in stream.feed_features(part)
+        segment
+        for part in np.array_split(log_mel(CLIPS[0].samples, KALDI), 9)
+        for segment in stream.feed_features(part)
     ]
     with pytest.raises(stapes.StapesError, match="fed features"):
         stream.feed(silence(1))

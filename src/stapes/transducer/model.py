@@ -47,9 +47,7 @@ class Transducer:
         new_search = self._searches(request, options)
         if not (chunking := self._encoder.chunking):
             return self._open_offline(request, new_search)
-        endpoints = Endpoints(
-            self.vocabulary, request.endpoint_silence, options.max_segment_seconds, live=request.live
-        )
+        endpoints = Endpoints(self.vocabulary, request.endpoint_silence, options.max_segment_seconds, live=request.live)
         builder = SegmentBuilder(self.vocabulary)
         return StreamingDecoder(
             self._encoder, chunking, new_search(), endpoints, builder, live=request.live, language=request.language
