@@ -6,6 +6,7 @@ import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ Result = TypeVar("Result")
 
 LOOPBACK = "127.0.0.1"
 _MOST_HINTS = 200
+_LONGEST_HINT = 1_000
 _log = logging.getLogger("stapes")
 
 
@@ -31,6 +33,7 @@ class Service:
         self.limits = limits
         self._decoding = {key: value for key, value in decoding.items() if key != "diarizer"}
         self.diarizer = decoding.get("diarizer")
+        self._usable_hints = lru_cache(maxsize=8)(self._try_hints)  # A client sends the same ones every time.
 
     def warm_up(self) -> None:
         """Refuse wrong arguments now, and spare the first client the cost of imports and of paging weights in."""
@@ -46,18 +49,22 @@ class Service:
         """One request's arguments. `keywords` must become hotwords; `hints` do as far as the model can take them."""
         arguments: dict[str, Any] = self._decoding | ({"language": language} if language else {})
         arguments["hotwords"] = dict.fromkeys(keywords) | arguments.get("hotwords", {})
-        return self._with_hints(arguments, hints[:_MOST_HINTS])
+        if hints:
+            short = [hint for hint in hints if len(hint) <= _LONGEST_HINT]
+            usable = self._usable_hints(language, tuple(keywords), tuple(short[:_MOST_HINTS]))
+            arguments["hotwords"] = dict.fromkeys(usable) | arguments["hotwords"]
+        return arguments
 
-    def _with_hints(self, arguments: dict[str, Any], hints: Sequence[str]) -> dict[str, Any]:
-        if not hints:
-            return arguments
-        hinted = arguments | {"hotwords": dict.fromkeys(hints) | arguments["hotwords"]}
+    def _try_hints(self, language: str | None, taken: tuple[str, ...], hints: tuple[str, ...]) -> tuple[str, ...]:
+        """The hints that the model accepts beside `taken`. Halving finds them, and prefers the first if room is short."""
         try:
-            self.recognizer.stream(**hinted)
+            self.recognizer.stream(**self.arguments(language, taken + hints))
         except ArgumentError:
-            half = len(hints) // 2
-            return self._with_hints(self._with_hints(arguments, hints[:half]), hints[half:]) if half else arguments
-        return hinted
+            if not (half := len(hints) // 2):
+                return ()
+            first = self._try_hints(language, taken, hints[:half])
+            return first + self._try_hints(language, taken + first, hints[half:])
+        return hints
 
 
 class Workers:
