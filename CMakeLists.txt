@@ -14,26 +14,41 @@ if(STAPES_SANITIZE)
 endif()
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+if(SKBUILD_SOABI)
+  set(Python_SOABI "${SKBUILD_SOABI}")  # In a cross build the interpreter reports the wrong machine.
+endif()
 add_subdirectory(csrc)
+
+function(add_extension package name)
+  string(REPLACE "/" "_" target "${package}/${name}")
+  python_add_library(${target} MODULE WITH_SOABI "${PROJECT_BINARY_DIR}/${package}/${name}.c")
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY "${package}")
+  target_link_libraries(${target} PRIVATE primitives)
+  install(TARGETS ${target} DESTINATION "${package}")
+  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/${package}")
+endfunction()
+
+# Cython's support code for memoryviews is three quarters of a module, so all modules share one copy.
+add_custom_command(
+  OUTPUT stapes/_cython.c
+  COMMAND Python::Interpreter -m cython -3 --generate-shared stapes/_cython.c
+  VERBATIM)
+add_extension(stapes _cython)
 
 # Every .pyx under src/ becomes an extension module in the same place.
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src" src/*.pyx)
 foreach(module IN LISTS modules)
   cmake_path(GET module PARENT_PATH package)
   cmake_path(GET module STEM name)
-  string(REPLACE "/" "_" target "${package}/${name}")
-  set(generated "${PROJECT_BINARY_DIR}/${target}.c")
+  set(generated "${PROJECT_BINARY_DIR}/${package}/${name}.c")
   add_custom_command(
     OUTPUT "${generated}"
-    COMMAND Python::Interpreter -m cython -3 --depfile -I "${PROJECT_SOURCE_DIR}/src"
+    COMMAND Python::Interpreter -m cython -3 --depfile --shared stapes._cython -I "${PROJECT_SOURCE_DIR}/src"
             -X boundscheck=${bounds_check},wraparound=False,cdivision=True,initializedcheck=False
             -X auto_pickle=False,binding=False
             "${PROJECT_SOURCE_DIR}/src/${module}" -o "${generated}"
     DEPENDS "src/${module}"
     DEPFILE "${generated}.dep"
     VERBATIM)
-  python_add_library(${target} MODULE WITH_SOABI "${generated}")
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY "${package}")
-  target_link_libraries(${target} PRIVATE primitives)
-  install(TARGETS ${target} DESTINATION "${package}")
+  add_extension(${package} ${name})
 endforeach()
