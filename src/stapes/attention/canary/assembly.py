@@ -60,7 +60,7 @@ def load_canary(folder: Path, names: Sequence[str], settings: LoadSettings) -> A
     def open_decoder(entry: Path, facts: Facts) -> TextDecoder:
         return SplitDecoder(entry, settings)
 
-    recipe = "int8-2" if quantize else "1"
+    recipe = "int8-3" if quantize else "1"
     encoder = parts.load(f"canary-encoder-{recipe}", graphs[0], build_encoder, open_encoder, CanaryEncoder)
     decoder = parts.load(f"canary-decoder-{recipe}", graphs[1], build_decoder, open_decoder, PublishedDecoder)
     network = Network(encoder, decoder, read_vocabulary(decoder.n_vocabulary), n_positions, SHORTEST_SECONDS)

@@ -4,7 +4,6 @@ A float32 rewrite is checked while it is still exact. Only then is it quantised 
 errors of int8 could hide a fault.
 """
 
-import gc
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -24,9 +23,10 @@ from stapes.graphs.editing import save
 from stapes.graphs.fastconformer import rewrite_fastconformer
 from stapes.graphs.quantize import int8_or, quantize_products
 from stapes.graphs.reading import read_graph
-from stapes.interfaces import LoadSettings
+from stapes.interfaces import Floats, LoadSettings
 from stapes.prepared.cache import Facts
 from stapes.prepared.checks import EXACT, refusing_on_failure, require_agreement, speech_like
+from stapes.prepared.memory import release_memory
 from stapes.runtime.sessions import Session
 from stapes.text.vocabulary import Vocabulary
 
@@ -38,7 +38,8 @@ def build_encoder(folder: Path, source: Path, settings: LoadSettings, *, quantiz
     probes = {
         seconds: features_of(speech_like(seconds), published.n_mels) for seconds in (SHORTEST_SECONDS, LONGEST_SECONDS)
     }
-    expected = {seconds: published.encode(features) for seconds, features in probes.items()}
+    # Copied, since an output keeps all of its session's memory alive.
+    expected = {seconds: published.encode(features).copy() for seconds, features in probes.items()}
     del published
 
     def check(tolerance: float) -> None:
@@ -52,7 +53,9 @@ def build_encoder(folder: Path, source: Path, settings: LoadSettings, *, quantiz
         return {"encoder.onnx": model}
 
     with refusing_on_failure("encoder"):
-        _build(folder, rewrite, check, quantize=quantize)
+        _build(folder, rewrite, check)
+        if quantize:
+            _quantize(folder, check)
     return {}
 
 
@@ -77,34 +80,34 @@ def build_decoder(
         return dict(zip(SplitDecoder.FILES, split_decoder(read_graph(source)), strict=True))
 
     with refusing_on_failure("decoder"):
-        _build(folder, rewrite, check, quantize=quantize)
+        _build(folder, rewrite, check)
+        if quantize:  # The output layer is a tenth of the work, and would add over a quarter to the error.
+            _quantize(folder, check, keep=lambda weights: weights.shape[1] == len(vocabulary))
     return {}
 
 
-def _build(
-    folder: Path, rewrite: Callable[[], Mapping[str, ir.Model]], check: Callable[[float], None], *, quantize: bool
-) -> None:
-    tolerance = _save(folder, rewrite())
-    gc.collect()  # A graph is full of cycles, and holds all its weights.
-    check(tolerance)
-    if quantize:
-        _quantize(folder)
-        gc.collect()
-        check(_INT8_TOLERANCE)
+def _build(folder: Path, rewrite: Callable[[], Mapping[str, ir.Model]], check: Callable[[float], None]) -> None:
+    release_memory()
+    published_as_int8 = _save(folder, rewrite())
+    release_memory()
+    check(_INT8_TOLERANCE if published_as_int8 else EXACT)
 
 
-def _save(folder: Path, models: Mapping[str, ir.Model]) -> float:
-    """Write rewritten graphs, and return how far they may differ from the published ones."""
+def _save(folder: Path, models: Mapping[str, ir.Model]) -> bool:
+    """Write rewritten graphs, and return whether they were quantised already."""
     for name, model in models.items():
         save(model, folder / name)
-    published_as_int8 = any(node.op_type == "MatMulInteger" for model in models.values() for node in model.graph)
-    return _INT8_TOLERANCE if published_as_int8 else EXACT
+    return any(node.op_type == "MatMulInteger" for model in models.values() for node in model.graph)
 
 
-def _quantize(folder: Path) -> None:
+def _quantize(
+    folder: Path, check: Callable[[float], None], keep: Callable[[Floats], bool] = lambda weights: False
+) -> None:
     """Replace each saved graph. Reading it back maps its weights, so the float32 ones need not stay in memory."""
+    release_memory()
     for file in list(folder.glob("*.onnx")):
         model = read_graph(file)
-        quantize_products(model, int8_or("uint8"))
+        quantize_products(model, int8_or("uint8"), keep)
         ir.external_data.load_to_model(model)
         save(model, file)
+    check(_INT8_TOLERANCE)

@@ -41,7 +41,7 @@ def build_encoder(folder: Path, source: Path, settings: LoadSettings) -> Facts:
         return {}
     published = CohereEncoder(Session(source, settings))
     features = features_of(speech_like(2), published.n_mels)
-    expected = published.encode(features)
+    expected = published.encode(features).copy()  # An output keeps all of its session's memory alive.
     del published
     with refusing_on_failure("encoder"):
         facts = _save(folder, encoder=model)
