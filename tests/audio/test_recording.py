@@ -38,7 +38,8 @@ def likeness(samples, expected):
     return products.max() / np.linalg.norm(samples) / np.linalg.norm(expected)
 
 
-CODECS = {"wav": "pcm_s16le", "flac": "flac", "mp3": "mp3", "m4a": "aac", "aac": "aac", "webm": "libopus"}
+CODECS = {"wav": "pcm_s16le", "flac": "flac", "wv": "wavpack", "mp3": "mp3", "m4a": "aac", "aac": "aac"}
+CODECS |= {"ogg": "libopus", "webm": "libopus"}
 
 
 @pytest.mark.parametrize("suffix", CODECS)
@@ -80,7 +81,7 @@ def test_joined_files_may_change_rate_and_channels(tmp_path):
     assert likeness(samples[-len(SPEECH) :], SPEECH) > 0.95
 
 
-@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3", "webm"])
+@pytest.mark.parametrize("suffix", ["wav", "flac", "wv", "mp3", "ogg", "webm"])
 def test_a_truncated_file_gives_its_start_and_says_so(tmp_path, suffix, caplog):
     path = encode(tmp_path / f"a.{suffix}", CODECS[suffix])
     os.truncate(path, path.stat().st_size // 2)

@@ -20,6 +20,8 @@ _LONGEST_GAP_SECONDS = 600.0
 """A longer jump in the timestamps is a clock that was reset, not missing audio."""
 _UNKNOWN_WAV_SIZE = 0x7F00_0000
 """Programs that write a WAV to a pipe claim about 2 or 4 GB."""
+_OGG_PAGE = b"OggS\0"
+_LONGEST_OGG_PAGE = 65_307
 _CENTRE_WEIGHT = 3
 
 
@@ -35,7 +37,7 @@ class MediaFile:
     def blocks(self) -> Iterator[tuple[Floats, int]]:
         """Yield about a second of mono audio at a time, with its sample rate."""
         try:
-            cut_short = _is_cut_wav(self._file)
+            cut_short = _is_cut(self._file)
             with av.open(self._file, "r", container_options=_OPEN_NOTHING, metadata_errors="ignore") as container:
                 yield from self._decode(container, cut_short)
         except (av.FFmpegError, OSError) as error:
@@ -82,12 +84,21 @@ class _Track:
         self._stream = max(playable, key=lambda stream: bool(stream.disposition & av.stream.Disposition.default))
         self._container = container
         self._latest_packet = 0.0
+        self._broke_off = False
         self.total_bytes = self.unreadable_bytes = 0
         self.claimed_seconds = container.duration / av.time_base if container.duration else None
         if self._stream.duration and self._stream.time_base:
             self.claimed_seconds = float(self._stream.duration * self._stream.time_base)
 
     def frames(self) -> Iterator[av.AudioFrame]:
+        try:
+            yield from self._decode_packets()
+        except av.FFmpegError:
+            if not self.total_bytes:
+                raise
+            self._broke_off = True
+
+    def _decode_packets(self) -> Iterator[av.AudioFrame]:
         for packet in self._container.demux():
             if packet.stream is not self._stream:
                 if packet.pts is not None and packet.time_base:
@@ -101,10 +112,9 @@ class _Track:
                 self.unreadable_bytes += packet.size
 
     def ends_early(self, end: float) -> bool:
-        if not self.claimed_seconds:
-            return False
-        if not self._stream.duration:  # The claim is the whole file's, and its video may outlast the audio.
-            end = max(end, self._latest_packet)
+        if self._broke_off or not self.claimed_seconds:
+            return self._broke_off
+        end = max(end, self._latest_packet)  # The claim may be the whole file's, whose video can outlast the audio.
         if self._stream.bit_rate:  # Without a header, the claim is only the size over the first frames' bit rate.
             end = max(end, 8 * self.total_bytes / self._stream.bit_rate)
         return end < self.claimed_seconds - _SLACK_SECONDS
@@ -149,16 +159,22 @@ def _silence(seconds: float, rate: int) -> Iterator[tuple[Floats, int]]:
         yield np.zeros(min(remaining, rate), np.float32), rate
 
 
-def _is_cut_wav(file: BinaryIO) -> bool:
-    """FFmpeg quietly corrects the length in a WAV header, so compare it with the file's here."""
+def _is_cut(file: BinaryIO) -> bool:
+    """FFmpeg takes the length of a WAV or Ogg file from the bytes that are there, so it never finds one cut short."""
     if not (isinstance(file, io.IOBase) and file.seekable()):
         return False
     start = file.tell()
     header = file.read(32)
     size = file.seek(0, io.SEEK_END) - start
+    file.seek(start + max(size - _LONGEST_OGG_PAGE, 0))
+    _, _, last_page = file.read().rpartition(_OGG_PAGE)
     file.seek(start)
     if not header:
         raise AudioError("it is empty" if start == 0 else "it is open at its end; rewind it with seek(0)")
+    if header.startswith(_OGG_PAGE):
+        # After the mark come 21 bytes, the number of segments, the size of each, and the segments.
+        count = int.from_bytes(last_page[21:22])
+        return len(last_page) < 22 + count + sum(last_page[22 : 22 + count])
     claimed = int.from_bytes(header[4:8], "little")
     bytes_per_second = int.from_bytes(header[28:32], "little")
     return header.startswith(b"RIFF") and size + _SLACK_SECONDS * bytes_per_second < claimed < _UNKNOWN_WAV_SIZE

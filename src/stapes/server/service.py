@@ -56,7 +56,7 @@ class Service:
         return arguments
 
     def _try_hints(self, language: str | None, taken: tuple[str, ...], hints: tuple[str, ...]) -> tuple[str, ...]:
-        """The hints that the model accepts beside `taken`. Halving finds them, and prefers the first if room is short."""
+        """The hints that the model accepts beside `taken`. Halving finds them, and favours the earlier ones."""
         try:
             self.recognizer.stream(**self.arguments(language, taken + hints))
         except ArgumentError:

@@ -141,12 +141,18 @@ def _cue_costs(atoms: Sequence[_Atom], first: int, limits: CueLimits) -> Iterato
 
 
 def _cut_cost(atoms: Sequence[_Atom], index: int) -> float:
-    """From 0 for a cut at the end of a sentence to 1 for one in the middle of a phrase."""
+    """From 0 for a cut at the end of a sentence to about 1 for one in the middle of a phrase."""
     text = atoms[index].text.rstrip(_CLOSERS)
     if index + 1 == len(atoms) or text.endswith(_SENTENCE_ENDS):
         return 0.0
-    pause = max(atoms[index + 1].start - atoms[index].end, 0.0)
-    return (0.3 if text.endswith(_CLAUSE_ENDS) else 1.0) * max(1 - pause, 0.1)
+    following = atoms[index + 1]
+    if text.endswith(_CLAUSE_ENDS):
+        cost = 0.3
+    elif following.gap and columns(text) <= 3:
+        cost = 1.3  # In many languages so short a word is an article or preposition, and leans on the next.
+    else:
+        cost = 1.0
+    return cost * max(1 - max(following.start - atoms[index].end, 0.0), 0.1)
 
 
 def _wrap(atoms: Sequence[_Atom], limits: CueLimits) -> tuple[str, ...]:
