@@ -33,7 +33,7 @@ def load_whisper(
     config = read_config(config_file, generation_file)
     sources = [*weights, config_file, tokenizer, *filter(None, [generation_file])]
 
-    def prepared(precision: str) -> tuple[Network, Vocabulary, Prompts]:
+    def prepared(precision: str) -> tuple[Network, Prompts]:
         build = partial(_build, weights, tokenizer, config, precision)
         open_entry = partial(_open, tokenizer, config, settings)
         return load_prepared(f"whisper-{precision}-{_RECIPE_VERSION}", sources, build, open_entry)
@@ -42,19 +42,20 @@ def load_whisper(
     pooled = reason is None
     precision = "int8" if settings.accelerate and settings.precision != "float32" else "float32"
     try:
-        network, vocabulary, prompts = prepared(precision)
+        network, prompts = prepared(precision)
     except CannotAccelerateError as refusal:
         if precision == "float32" or settings.precision == "int8":
             raise CannotAccelerateError(f"{weights[0]} cannot run in {precision}: {refusal}") from refusal
         precision, reason = "float32", f"int8 was refused: {refusal}"
-        network, vocabulary, prompts = prepared(precision)
+        network, prompts = prepared(precision)
 
     engine = "onnxruntime, pooled padding" if pooled else "onnxruntime, full window"
     info = ModelInfo("whisper", prompts.languages, precision, engine, reason, word_times=True)
     translations = {(language, "en") for language in prompts.languages if language != "en"}
     abilities = Abilities("Whisper", detects_language=config.multilingual, translations=translations, hotwords=True)
-    open_reader = partial(WhisperReader, network, prompts, pooled=pooled)
-    return AttentionModel(info, vocabulary, abilities, _POOLED_LENGTHS if pooled else _FULL_LENGTHS, open_reader)
+    open_reader = partial(WhisperReader, network, prompts, pooled=pooled, hint_script=settings.accelerate)
+    lengths = _POOLED_LENGTHS if pooled else _FULL_LENGTHS
+    return AttentionModel(info, prompts.vocabulary, abilities, lengths, open_reader)
 
 
 def _check_settings(settings: LoadSettings) -> None:
@@ -84,8 +85,8 @@ def _build(weights: Sequence[Path], tokenizer: Path, config: Config, precision: 
 
 def _open(
     tokenizer: Path, config: Config, settings: LoadSettings, folder: Path, facts: Facts
-) -> tuple[Network, Vocabulary, Prompts]:
+) -> tuple[Network, Prompts]:
     pieces = json.loads((folder / _PIECES).read_bytes())
     vocabulary = Vocabulary(pieces, spell_gpt2_bytes, exact_spaces=True, source=tokenizer)
     prompts = Prompts(vocabulary, config)
-    return Network(folder, config, prompts.n_tokens, settings), vocabulary, prompts
+    return Network(folder, config, prompts.n_tokens, settings), prompts

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
 _MOST_CONTEXT_TOKENS = TEXT_POSITIONS // 2 - 1
+# 以下是第12段普通话的句子。 ("Here is passage 12 of Mandarin sentences.") The digits keep numbers as digits.
+_MANDARIN_SENTENCE = (3588, 4438, 1541, 7536, 4762, 28427, 29993, 19550, 21596, 1546, 34592, 7626, 1543)
 _DESCRIPTION_MARKS = (b"(", b"[", b"*", "♪".encode()[:2])  # The music signs share their first two bytes.
 
 
@@ -19,7 +21,7 @@ class Prompts:
     """The control tokens follow the text tokens in a fixed order. The time tokens after them are never used."""
 
     def __init__(self, vocabulary: Vocabulary, config: Config) -> None:
-        self._source = vocabulary.source
+        self.vocabulary = vocabulary
         self._multilingual = config.multilingual
         self.start = vocabulary.id_of("<|startoftranscript|>")
         self._no_times = vocabulary.id_of("<|notimestamps|>")
@@ -28,7 +30,9 @@ class Prompts:
         self._translate, self._transcribe, _, self._previous, self.no_speech = range(self._no_times - 5, self._no_times)
         self.language_tokens = range(self.start + 1, self._translate)
         if vocabulary.pieces[self._translate] != "<|translate|>" or not self.language_tokens:
-            raise ModelError(f"{self._source} is not Whisper's tokenizer; use the file published with this model")
+            raise ModelError(
+                f"{self.vocabulary.source} is not Whisper's tokenizer; use the file published with this model"
+            )
         codes = tuple(vocabulary.pieces[token].strip("<|>") for token in self.language_tokens)
         self.languages = codes if config.multilingual else ("en",)
         symbols = [token for token in config.suppressed if 0 <= token < self.end]
@@ -56,11 +60,15 @@ class Prompts:
             )
         return [self._previous, *tokens]
 
+    def script_hint(self, language: str | None) -> list[int]:
+        """Context that keeps Mandarin in simplified characters. Without it, each piece picks one of the two scripts."""
+        return [self._previous, *_MANDARIN_SENTENCE] if language == "zh" else []
+
     @cached_property
     def _tokenizer(self) -> "Tokenizer":
         from tokenizers import Tokenizer
 
         try:
-            return Tokenizer.from_file(str(self._source))
+            return Tokenizer.from_file(str(self.vocabulary.source))
         except Exception as error:  # The library raises no narrower class.
-            raise ModelError(f"{self._source} cannot spell hotwords; get it again ({error})") from error
+            raise ModelError(f"{self.vocabulary.source} cannot spell hotwords; get it again ({error})") from error

@@ -9,7 +9,7 @@ from stapes.attention.search import Hypothesis, Rules, search
 from stapes.attention.task import Task
 from stapes.attention.whisper.alignment import token_times
 from stapes.attention.whisper.config import TEXT_POSITIONS
-from stapes.attention.whisper.judging import Signs, deserves_full_window, is_invented
+from stapes.attention.whisper.judging import Signs, deserves_full_window, is_invented, prompt_did_harm
 from stapes.attention.whisper.network import Network, TextDecoder
 from stapes.attention.whisper.prompts import Prompts
 from stapes.attention.whisper.window import Window, features_of, make_window
@@ -26,26 +26,27 @@ _GATE_FRAME_SECONDS = 0.08
 @dataclass(frozen=True, slots=True)
 class _Attempt:
     decoder: TextDecoder
+    votes: Floats
+    """The stream's votes for each language, with this piece's."""
     opening: list[int]
     found: Hypothesis
     invented: bool
-    votes: Floats
-    """The stream's votes for each language, with this piece's."""
 
 
 class WhisperReader:
     """Unless the language is given, each piece votes on it, by its length, until 30 s of speech have been heard."""
 
-    def __init__(self, network: Network, prompts: Prompts, task: Task, *, pooled: bool) -> None:
+    def __init__(self, network: Network, prompts: Prompts, task: Task, *, pooled: bool, hint_script: bool) -> None:
         self._network = network
         self._prompts = prompts
         self._task = task
         self._pooled = pooled
-        self._context = prompts.context(task.hotwords)
+        self._hint_script = hint_script
+        self._hotwords = prompts.context(task.hotwords)
         self._votes: Floats = np.zeros(len(prompts.languages), np.float32)
         self._features = timed("features", features_of)
         self._encode = timed("encoder", network.encode)
-        self._search = timed("search", self._write)
+        self._search = timed("search", search)
 
     @property
     def language(self) -> str | None:
@@ -56,29 +57,41 @@ class WhisperReader:
         window = make_window(features, pooled=self._pooled)
         attempt = self._attempt(window, seconds)
         if not (window.is_full or attempt.invented) and deserves_full_window(attempt.found, seconds):
+            del attempt  # Its arrays need not be held beside the larger ones.
             attempt = self._attempt(make_window(features, pooled=False), seconds)
         if attempt.invented or not attempt.found.tokens:
             return Reading(Hypothesis())
-        self._votes, found = attempt.votes, attempt.found
+        self._votes = attempt.votes
+        found = self._respell(attempt, seconds)
         if not self._task.word_times:
             return Reading(found)
         scores = attempt.decoder.attention([*attempt.opening, *found.tokens, self._prompts.end])
         return Reading(found, *token_times(scores, len(found.tokens), samples))
 
     def _attempt(self, window: Window, seconds: float) -> _Attempt:
-        return self._search(TextDecoder(self._network, self._encode(window), self._task.beam_size), seconds)
-
-    def _write(self, decoder: TextDecoder, seconds: float) -> _Attempt:
         task, prompts, votes = self._task, self._prompts, self._votes
+        decoder = TextDecoder(self._network, self._encode(window), task.beam_size)
         if not task.language and votes.sum() < _DETECTION_SECONDS:
             votes = votes + seconds * _softmax(decoder.read([prompts.start], [0])[0, prompts.language_tokens])
         language = task.language or self._leader(votes)
         opening = prompts.opening(language, translate=task.translate_to not in (None, language))
-        prompt = self._context + opening
-        after_start, after_prompt = decoder.read(prompt, [len(self._context), len(prompt) - 1])
-        signs = Signs(_softmax(after_start)[prompts.no_speech], _softmax(after_prompt)[prompts.descriptions].sum())
-        found = search(decoder, after_prompt, self._rules(len(prompt), seconds), task.beam_size, task.options)
-        return _Attempt(decoder, opening, found, is_invented(found, signs), votes)
+        after_start, after_opening = decoder.read(opening, [0, len(opening) - 1])
+        signs = Signs(_softmax(after_start)[prompts.no_speech], _softmax(after_opening)[prompts.descriptions].sum())
+        found = self._search(decoder, after_opening, self._rules(len(opening), seconds), task.beam_size, task.options)
+        return _Attempt(decoder, votes, opening, found, is_invented(found, signs, seconds))
+
+    def _respell(self, attempt: _Attempt, seconds: float) -> Hypothesis:
+        """Write the text again after any prompt. A prompt alone would make words of noise, and could hide a loss."""
+        task, context = self._task, self._hotwords
+        if not context and self._hint_script:
+            context = self._prompts.script_hint(task.translate_to or self.language)
+        if not context:
+            return attempt.found
+        prompt = context + attempt.opening
+        [scores] = attempt.decoder.read(prompt, [len(prompt) - 1])
+        found = self._search(attempt.decoder, scores, self._rules(len(prompt), seconds), task.beam_size, task.options)
+        harmed = prompt_did_harm(found, attempt.found, task.hotwords, self._prompts.vocabulary)
+        return attempt.found if harmed else found
 
     def _rules(self, prompt_length: int, seconds: float) -> Rules:
         room = TEXT_POSITIONS - prompt_length - 1  # Word times need a position for the end of the text.

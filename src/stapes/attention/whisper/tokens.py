@@ -60,4 +60,4 @@ def _in_four_bits(rows: Floats) -> tuple[NDArray[np.uint8], Floats]:
     blocks /= scales[:, :, None]
     blocks += 8.5
     values = np.clip(blocks, 0, 15, out=blocks).astype(np.uint8)
-    return values[:, :, 0::2] | values[:, :, 1::2] << 4, scales
+    return np.asarray(values[:, :, 0::2] | values[:, :, 1::2] << 4, np.uint8), scales
