@@ -125,7 +125,7 @@ def _locked(folder: Path, mode: int) -> Iterator[None]:
 
 def _build(folder: Path, recipe: str, sources: list[Path], build: Callable[[Path], Facts]) -> Facts:
     _empty(folder)
-    _log.info("Preparing %s; later loads reuse the result", sources[0].parent)
+    _log.info("Preparing %s; later loads reuse the result", sources[0].name)
     manifest: Facts = {
         "recipe": recipe,
         "environment": environment(),
