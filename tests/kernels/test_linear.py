@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from stapes import StapesError
 from stapes.kernels import instruction_set
 from stapes.kernels._linear import Linear
-from stapes.kernels.packing import pack_float, pack_int8, quantize
+from stapes.kernels.packing import pack_float, pack_int8, prevent_saturation, quantize
 
 pytestmark = pytest.mark.usefixtures("each_instruction_set")
 any_sizes = given(st.sampled_from([1, 2, 3, 7, 8, 13, 97, 200]), st.integers(1, 70), st.integers(1, 70))
@@ -64,17 +64,14 @@ def test_only_avx2_saturates_on_the_largest_weights():
     assert integer_product(rows, weights) == (2 * 32767 if instruction_set() == "avx2" else 4 * 255 * 127)
 
 
-def test_published_weights_stay_close_to_exact_sums(test_data):
-    """Inputs spread evenly over all 256 values are far harsher than a model's, which crowd around their zero."""
+def test_published_weights_give_exact_sums_and_are_hardly_changed(test_data):
     graph = onnx.load(test_data / "models/kws-zipformer-gigaspeech-3.3M-mobile-repaired/encoder.int8.onnx").graph
     tensors = [tensor for tensor in graph.initializer if tensor.data_type == tensor.INT8 and len(tensor.dims) == 2]
     assert len(tensors) > 100
-    for weights in map(onnx.numpy_helper.to_array, tensors):
-        rows = np.random.default_rng(0).integers(0, 256, (8, len(weights)))
-        rows[:, 0] = 255
-        exact = rows @ weights
-        error = np.linalg.norm(integer_product(rows, weights) - exact) / np.linalg.norm(exact)
-        assert error <= (0.02 if instruction_set() == "avx2" else 0)
+    for published in map(onnx.numpy_helper.to_array, tensors):
+        rows, (weights, scales) = byte_rows(8, len(published)), prevent_saturation(published, np.float32(1))
+        np.testing.assert_array_equal(integer_product(rows, weights), rows @ weights)
+        assert np.linalg.norm(weights * scales - published) < 0.015 * np.linalg.norm(published)
 
 
 def test_rows_that_are_zero_or_not_finite_harm_no_other():

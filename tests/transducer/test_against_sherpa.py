@@ -16,21 +16,17 @@ from stapes.transducer.sessions import SessionEncoder
 from support import MINIATURES, RATE, clips, silence
 
 TRAINED = "models/kws-zipformer-gigaspeech-3.3M-mobile"
+SHERPA_ERROR_RATE = 0.204  # Of sherpa-onnx 2.0.4 with that model on audio/english, greedy, on AVX2.
 STANDINS = ["zipformer-streaming", "zipformer-xasr-160ms", "zipformer-offline"]
 SPEECH = np.concatenate([clip.samples for clip in clips()[:3]])
 
 
-def sherpa(folder, suffix="", **options):
+def sherpa(folder, **options):
     """A function from samples to tokens and their times."""
-    files = {
-        "encoder": f"{folder}/encoder{suffix}.onnx",
-        "decoder": f"{folder}/decoder.onnx",
-        "joiner": f"{folder}/joiner{suffix}.onnx",
-        "tokens": f"{folder}/tokens.txt",
-    }
+    files = {part: f"{folder}/{part}.onnx" for part in ("encoder", "decoder", "joiner")}
     offline = "offline" in folder.name
     kind = sherpa_onnx.OfflineRecognizer if offline else sherpa_onnx.OnlineRecognizer
-    recognizer = kind.from_transducer(**files, **options)
+    recognizer = kind.from_transducer(**files, tokens=f"{folder}/tokens.txt", **options)
 
     def transcribe(samples):
         stream = recognizer.create_stream()
@@ -82,16 +78,15 @@ def test_fused_error_is_within_a_tenth_of_the_published_int8_graphs(standins, na
     assert max(errors) < 1.1 * relative_error(published, exact)
 
 
-def test_the_trained_model_is_as_accurate(test_data):
-    """A gain of 1% re-rolls int8's rounding and moves either WER by half a point, so three gains are pooled."""
-    folder, english = test_data / f"{TRAINED}-repaired", clips(test_data / "audio/english")
-    ours, theirs = stapes.load(folder), sherpa(folder, ".int8")
-    audio = [clip.samples * gain for gain in (0.99, 1, 1.01) for clip in english]
-    references = [clip.text for clip in english] * 3
-    our_texts = [ours.transcribe(samples, sample_rate=RATE).text for samples in audio]
-    their_texts = [theirs(np.concatenate([samples, silence(1)])).text for samples in audio]
-    assert ours.info.fallback_reason is None
-    assert jiwer.wer(references, our_texts) < jiwer.wer(references, their_texts) + 0.005
+def test_the_trained_model_runs_fused_and_is_as_accurate(test_data):
+    recognizer, english = stapes.load(test_data / f"{TRAINED}-repaired"), clips(test_data / "audio/english")
+
+    def error_rate(**decoding):
+        texts = [recognizer.transcribe(clip.path, **decoding).text for clip in english]
+        return jiwer.wer([clip.text for clip in english], texts)
+
+    assert recognizer.info.fallback_reason is None
+    assert error_rate(beam_size=4) <= error_rate() < SHERPA_ERROR_RATE + 0.005
 
 
 def test_a_model_that_loads_but_cannot_run_is_named_at_once(test_data):

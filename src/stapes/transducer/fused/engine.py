@@ -49,4 +49,4 @@ def load_fused(sources: list[Path], settings: LoadSettings) -> FusedEncoder:
 
         return prepare(sources[0], settings, folder)
 
-    return load_prepared("zipformer-encoder-1", sources, build, FusedEncoder)
+    return load_prepared("zipformer-encoder-2", sources, build, FusedEncoder)
