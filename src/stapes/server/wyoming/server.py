@@ -42,7 +42,7 @@ class WyomingServer:
         """Serve `tcp://HOST:PORT`, `unix://PATH` or `stdio://` within the block, and give the address in use."""
         try:
             if uri == "stdio://":
-                task = self._accept(await async_get_stdin(), await async_get_stdout(), patient=True)
+                task = self._accept(*await _standard_streams(), patient=True)
                 task.add_done_callback(lambda _: on_end_of_input())
                 yield uri
             elif uri.startswith("unix://"):
@@ -196,6 +196,13 @@ def _describe(service: Service, end_turn: bool) -> Info:
         requires_external_vad=not end_turn,
     )
     return Info(asr=[program])
+
+
+async def _standard_streams() -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    try:
+        return await async_get_stdin(), await async_get_stdout()
+    except ValueError as error:
+        raise ArgumentError("stdio:// needs standard input and output to be pipes or sockets, not files") from error
 
 
 def _tcp_address(uri: str) -> tuple[str, int]:
