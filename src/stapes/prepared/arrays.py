@@ -43,6 +43,8 @@ def map_arrays(path: Path, tree: Tree) -> Tree:
         if _REFERENCE not in branch:
             return {name: resolve(twig) for name, twig in branch.items()}
         offset, dtype, shape = branch[_REFERENCE]
+        if offset % _ALIGNMENT:
+            raise ValueError(f"{path} has no array at byte {offset}")
         return np.frombuffer(mapped, dtype, math.prod(shape), offset).reshape(shape)
 
     return resolve(tree)

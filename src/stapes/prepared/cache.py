@@ -19,7 +19,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import platformdirs
 
-from stapes.errors import CannotAccelerateError, StorageError
+from stapes.errors import ArgumentError, CannotAccelerateError, StorageError
 from stapes.prepared.identity import checksum, environment, signature, text_checksum
 
 Facts: TypeAlias = dict[str, Any]
@@ -27,6 +27,7 @@ Facts: TypeAlias = dict[str, Any]
 Opened = TypeVar("Opened")
 
 _MANIFEST = "manifest.json"
+_FIELDS = {"recipe": str, "environment": str, "sources": dict, "files": dict}
 _MEMORY_FOLDER = "/dev/shm"
 _log = logging.getLogger("stapes")
 
@@ -66,14 +67,23 @@ def load_prepared(
             raise CannotAccelerateError(manifest["refusal"])
         return open_entry(folder, manifest["facts"])
 
+    unusable = False
     with suppress(OSError), _locked(folder, fcntl.LOCK_SH):
         if manifest := _valid_manifest(folder, recipe, sources):
-            return open_manifest(folder, manifest)
+            try:
+                return open_manifest(folder, manifest)
+            except (ArgumentError, CannotAccelerateError, MemoryError):
+                raise
+            except Exception as error:  # Its checksums are right, so another build of this version wrote it.
+                _log.info("Cannot open %s (%r)", folder, error)
+                unusable = True
     try:
         _remove_orphans()
         folder.mkdir(parents=True, exist_ok=True)
         with _locked(folder, fcntl.LOCK_EX):
-            manifest = _valid_manifest(folder, recipe, sources) or _build(folder, recipe, sources, build)
+            manifest = _valid_manifest(folder, recipe, sources)
+            if not manifest or unusable:
+                manifest = _build(folder, recipe, sources, build)
             return open_manifest(folder, manifest)
     except OSError as error:
         failure = error
@@ -162,7 +172,9 @@ def _read_manifest(folder: Path) -> Facts | None:
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         stored = json.loads((folder / _MANIFEST).read_bytes())
         if stored["checksum"] == text_checksum(stored["body"]):
-            return dict(json.loads(stored["body"]))
+            manifest: Facts = json.loads(stored["body"])
+            if all(isinstance(manifest[field], kind) for field, kind in _FIELDS.items()):
+                return manifest
     return None
 
 
@@ -171,13 +183,13 @@ def _valid_manifest(folder: Path, recipe: str, sources: list[Path]) -> Facts | N
     if not manifest or (manifest["recipe"], manifest["environment"]) != (recipe, environment()):
         return None
     # Sources can be gigabytes on an SD card, so they are read only if the file system says that they were touched.
-    touched = [source for source in sources if manifest["sources"][str(source)][0] != signature(source)]
     try:
+        touched = [source for source in sources if manifest["sources"][str(source)][0] != signature(source)]
         if any(manifest["sources"][str(source)][1] != checksum(source) for source in touched):
             return None
         if any(checksum(folder / name) != expected for name, expected in manifest["files"].items()):
             return None
-    except OSError:
+    except (OSError, LookupError, TypeError):
         return None
     if touched:
         for source in touched:

@@ -6,19 +6,21 @@ from pathlib import Path
 from stapes.errors import CannotAccelerateError
 from stapes.interfaces import Floats, LoadSettings
 from stapes.kernels import instruction_set
-from stapes.prepared.arrays import map_arrays
+from stapes.prepared.arrays import Tree, map_arrays
 from stapes.prepared.cache import Facts, load_prepared
 from stapes.transducer.encoders import Chunking, Encode
 from stapes.transducer.fused._encoder import Encoder, State
 from stapes.transducer.fused._memory import Workspace
 
 WEIGHTS_FILE = "encoder.weights"
+_OVERLAPS = (13, 14)  # Mel frames beyond a chunk that the front end's convolutions need; it ignores an odd last one.
 
 
 class FusedEncoder:
     def __init__(self, folder: Path, facts: Facts) -> None:
         self._encoder = Encoder(map_arrays(folder / WEIGHTS_FILE, facts["weights"]))
         self.chunking = Chunking(*facts["chunking"]) if facts["chunking"] else None
+        _check_chunking(self.chunking, facts["weights"])
         self.width: int = facts["weights"]["output"]["n_outputs"]
         self.most_chunks = self._encoder.most_chunks
         # Streams borrow these for one pass, so their number follows the busy threads and not the open streams.
@@ -35,6 +37,13 @@ class FusedEncoder:
         encoded = self._encoder.encode(mels, state or State(self._encoder), workspace)
         self._idle_workspaces.append(workspace)
         return encoded
+
+
+def _check_chunking(chunking: Chunking | None, weights: Tree) -> None:
+    shift = 2 * weights["chunk"]
+    fitting = [Chunking(shift + overlap, shift) for overlap in _OVERLAPS] if weights["streaming"] else [None]
+    if chunking not in fitting:
+        raise ValueError(f"its layers do not take {chunking}")
 
 
 def load_fused(sources: list[Path], settings: LoadSettings) -> FusedEncoder:
