@@ -22,7 +22,7 @@ def test_ways_to_write_a_weight(line):
     assert parse_hotword(line) == {"room 2": 1.5}
 
 
-@pytest.mark.parametrize("line", ["lamp :high", ":2", "lamp :0", "lamp:-1"])
+@pytest.mark.parametrize("line", ["lamp :high", ":2", "lamp :0", "lamp:-1", "lamp :1000", "lamp " * 50])
 def test_a_bad_line_is_named(tmp_path, line):
     (tmp_path / "words.txt").write_text(f"fine\n{line}\n")
     with pytest.raises(ArgumentError, match=r"words\.txt, line 2"):

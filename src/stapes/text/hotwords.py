@@ -1,13 +1,12 @@
 """The phrases that a caller wants favoured, however they are given."""
 
-import math
 import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from stapes.errors import ArgumentError
 from stapes.text.files import read_text
@@ -15,8 +14,11 @@ from stapes.text.files import read_text
 Hotwords: TypeAlias = Iterable[str] | Mapping[str, float | None] | os.PathLike[str]
 """Phrases, phrases with their weights, or the path of a file of them."""
 
+LONGEST_HOTWORD = 200
+HEAVIEST_WEIGHT = 100  # Far past the weight at which a model hears nothing else.
+
 # A colon between two digits, as in "10:30", belongs to the phrase.
-_WEIGHTED = re.compile(r"(.*?)(?:(?<![0-9])[:：]|[:：] ) *([-+]?[0-9]*[.,]?[0-9]+)")
+_WEIGHTED = re.compile(r"(.*?)(?:(?<![0-9])[:：]|[:：] ) *([-+]?(?:[0-9]*[.,])?[0-9]+)")
 _BAD_WEIGHT = re.compile(r" :[^ ]*$")
 
 
@@ -31,8 +33,10 @@ def collect_hotwords(hotwords: Hotwords) -> dict[str, float | None]:
     for phrase, weight in pairs:
         if not isinstance(phrase, str):
             raise ArgumentError(f"a hotword must be text, not {phrase!r}")
-        if weight is not None and not (isinstance(weight, Real) and 0 < float(weight) < math.inf):
-            raise ArgumentError(f"the weight of hotword {phrase!r} must be a positive number, not {weight!r}")
+        if weight is not None and not (isinstance(weight, Real) and 0 < cast(float, weight) <= HEAVIEST_WEIGHT):
+            raise ArgumentError(
+                f"the weight of hotword {phrase!r} must be a positive number up to {HEAVIEST_WEIGHT}, not {weight!r}"
+            )
         if phrase := _tidy(phrase):
             collected[phrase] = None if weight is None else float(weight)
     return collected
@@ -63,4 +67,9 @@ def read_hotwords(path: Path) -> dict[str, float | None]:
 
 def _tidy(phrase: str) -> str:
     visible = phrase.replace("\ufeff", "").replace("\u200b", "")
-    return " ".join(unicodedata.normalize("NFC", visible).split())
+    spaced = " ".join(visible.split())
+    if len(spaced) > LONGEST_HOTWORD:
+        raise ArgumentError(
+            f"the hotword {spaced[:40]!r}... is over {LONGEST_HOTWORD} characters; give one phrase each"
+        )
+    return unicodedata.normalize("NFC", spaced)

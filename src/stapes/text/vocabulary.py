@@ -16,7 +16,8 @@ WORD_START = "▁"
 
 _CONTROL = re.compile(r"<\|[^|]*\|>|<(?:blk|blank|eps|pad|unk|sos/eos|/?s)>")
 _FALLBACK_BYTE = re.compile(r"<0x([0-9A-F]{2})>")
-_LINE = re.compile(r"[ \t]*(?:(.*?)[ \t]+)?([0-9]{1,9})[ \t]*")
+_GAP = " \t"
+_LINE = re.compile(r"(?:(.*)[ \t])?([0-9]{1,9})")
 
 # Both byte-level alphabets write some bytes as themselves, and give the others letters from U+0100 on.
 _GPT2_SHIFTED = chain(range(33), range(127, 161), [173])
@@ -92,11 +93,11 @@ def read_token_list(path: Path, size: int | None = None) -> Vocabulary:
     """Read lines of `piece id`, such as tokens.txt. `size` is the model's number of tokens; any more are ignored."""
     by_id: dict[int, str] = {}
     for number, line in enumerate(read_text(path, ModelError).split("\n"), start=1):
-        if fields := _LINE.fullmatch(line):
+        if fields := _LINE.fullmatch(line.strip(_GAP)):
             token = int(fields[2])
             if token in by_id:
                 raise ModelError(f"{path}, line {number}: id {token} is used twice; get the file again")
-            by_id[token] = fields[1] or " "
+            by_id[token] = (fields[1] or "").rstrip(_GAP) or " "
         elif line.strip():
             raise ModelError(f"{path}, line {number}: expected a token and its id, but found {line[:40]!r}")
     pieces = _in_order(by_id, size, path)
