@@ -1,0 +1,53 @@
+"""A damaged or odd model, or a damaged prepared form of one, ends in a result or in one of stapes's errors."""
+
+import json
+from contextlib import suppress
+
+from stapes import StapesError
+from stapes.prepared.identity import checksum, text_checksum
+
+from fuzzing import damage_bytes, damage_file, damage_tree, seeds
+
+
+@seeds(2)
+def test_a_damaged_model_runs_or_is_refused(model, random):
+    files = sorted(file for file in model.folder.rglob("*") if file.is_file())
+    (file,) = random.choices(files, [5 if file.suffix in (".onnx", ".safetensors") else 1 for file in files])
+    damage_file(random, file)
+    with suppress(StapesError):
+        model.use(**random.choice([{}, {}, {}, {"precision": "int8"}, {"accelerate": False}]))
+
+
+@seeds(1)
+def test_a_damaged_cache_is_rebuilt_or_refused(model, empty_cache, random):
+    expected = model.use()
+    entry = random.choice(sorted((empty_cache / "prepared").iterdir()))
+    intact = {file: file.read_bytes() for file in sorted(entry.iterdir())}
+
+    def write(files):
+        for file in list(entry.iterdir()):
+            file.unlink()  # An earlier load may still have it mapped.
+        for file, content in files.items():
+            file.write_bytes(content)
+
+    for _ in range(2):
+        write(intact)
+        damage_behind_right_checksums(random, entry)
+        with suppress(StapesError):
+            model.use()
+    file = random.choice(list(intact))
+    write(intact | {file: damage_bytes(random, intact[file])})
+    assert model.use() == expected
+
+
+def damage_behind_right_checksums(random, entry):
+    """As another build of the same version could leave an entry."""
+    manifest = json.loads(json.loads((entry / "manifest.json").read_bytes())["body"])
+    if manifest["files"] and random.random() < (0.2 if manifest["facts"] else 0.7):
+        name = random.choice(sorted(manifest["files"]))
+        damage_file(random, entry / name)
+        manifest["files"][name] = checksum(entry / name)
+    else:
+        print(damage_tree(random, manifest))
+    body = json.dumps(manifest)
+    (entry / "manifest.json").write_text(json.dumps({"checksum": text_checksum(body), "body": body}))
