@@ -69,10 +69,10 @@ INLINE void int8_tile(int rows, int panels, int whole, StapesInt8Rows x, ptrdiff
     }
     UNROLL for (int v = 0; v < vectors; v++) {
         const ptrdiff_t at = column + v * LANES;
-        const Ints weight_sums = load_ints(weights.sums + at);
+        const Bits weight_sums = (Bits)load_ints(weights.sums + at); /* unsigned, for damaged ones may overflow */
         const Floats scales = load(weights.scales + at), bias = load(weights.bias + at);
         UNROLL for (int r = 0; r < rows; r++) {
-            Ints exact = column_sums(sums[r][v]) - x.zero_points[row + r] * weight_sums;
+            Ints exact = (Ints)((Bits)column_sums(sums[r][v]) - (uint32_t)x.zero_points[row + r] * weight_sums);
             write_result(out, row + r, at, to_floats(exact) * (scales * x.scales[row + r]) + bias, accumulate, whole);
         }
     }

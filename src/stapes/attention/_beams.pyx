@@ -67,7 +67,7 @@ cdef class Beams:
         Py_ssize_t usual_tokens,
         double length_penalty,
     ):
-        if width < 1 or max_tokens < 1 or prompt_length < 0:
+        if width < 1 or max_tokens < 1 or not 0 <= prompt_length < 2**31:
             raise ValueError("a search needs at least one beam and room for one token")
         self.scorer, self.width, self.count = scorer, width, 1
         self.prompt_length, self.max_tokens, self.usual_tokens = prompt_length, max_tokens, usual_tokens
@@ -102,6 +102,8 @@ cdef class Beams:
     def copy_forks(self, uint8_t[:, :, :, :, ::1] cache not None):
         """Give each moved hypothesis its parent's rows of a `[planes, width, heads, positions, bytes]` cache."""
         cdef Py_ssize_t n_fed = self.n_steps - 1, filled = self.prompt_length + n_fed
+        if not self.forked:
+            return
         if cache.shape[1] != self.width or cache.shape[3] < filled or cache.shape[4] == 0:
             raise ModelError(f"the decoder's cache does not hold {self.width} beams of {filled} tokens")
         cdef Py_ssize_t row, source, shared, start, plane, head

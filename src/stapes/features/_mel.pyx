@@ -43,7 +43,7 @@ cdef class MelKernel:
         result = np.empty((n_frames, self.n_mels), np.float32)
         if n_frames == 0:
             return result
-        if (n_frames - 1) * self.hop + self.window.shape[0] > samples.shape[0]:
+        if <object>(n_frames - 1) * self.hop + self.window.shape[0] > samples.shape[0]:
             raise ValueError(f"{samples.shape[0]} samples do not hold {n_frames} frames")
 
         cdef Py_ssize_t first = 0, count = min(n_frames, <Py_ssize_t>BLOCK_FRAMES)

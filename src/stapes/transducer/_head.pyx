@@ -18,7 +18,7 @@ cdef class Head:
     def __init__(self, *, width, n_tokens, context_size):
         self.width, self.n_tokens, self.context_size = width, n_tokens, context_size
         self.hidden_width = width
-        require(width > 0 and n_tokens > 0 and 0 < context_size <= LONGEST_CONTEXT, "the decoder")
+        require(0 < width < 2**31 and 0 < n_tokens < 2**31 and 0 < context_size <= LONGEST_CONTEXT, "the decoder")
 
     cdef int predict(self, const int32_t* contexts, Matrix out, Scratch scratch) except -1 nogil:
         """Fill each row of `out` from `context_size` tokens, oldest first."""

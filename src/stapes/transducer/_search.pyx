@@ -30,6 +30,7 @@ cdef class Search:
         self.cpu, self.head, self.arrays = select_primitives(), head, [quantized]
         self.unknown, self.blank_penalty = BLANK if unknown is None else unknown, blank_penalty
         require(0 <= self.unknown < head.n_tokens, "the vocabulary")
+        require(0 < n_slots < 2**16 and 0 < n_rows < 2**16, "the search")
         self.n_slots, self.most_symbols = n_slots, 1
         self.scratch = Scratch(<float*>self._allocate(n_rows * head.hidden_width * sizeof(float)), quantized.rows)
         self.logits = dense(<float*>self._allocate(n_rows * head.n_tokens * sizeof(float)), n_rows, head.n_tokens)
@@ -118,7 +119,7 @@ cdef class Search:
 cdef class GreedySearch(Search):
     def __init__(self, Head head not None, *, unknown=None, blank_penalty=0.0, most_symbols=1):
         super().__init__(head, 1, LOOKAHEAD, unknown=unknown, blank_penalty=blank_penalty)
-        require(most_symbols > 0, "the symbols per frame")
+        require(0 < most_symbols < 2**16, "the symbols per frame")
         self.most_symbols = most_symbols
 
     cdef int _advance(self, Matrix encoded) except -1 nogil:
