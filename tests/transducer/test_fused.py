@@ -51,12 +51,12 @@ def test_without_rounding_the_loop_equals_the_graph(unrounded, each_instruction_
         assert relative_error(actual, expected) < 1e-4
 
 
-def test_int8_is_as_close_to_float32_as_the_published_int8_graph(streaming, each_instruction_set):
+def test_int8_is_as_close_to_float32_as_the_published_int8_graph(tmp_path, each_instruction_set):
     exact, published = (
         prepare.encode_all(SessionEncoder(STREAMING / name, LoadSettings()), MELS)
         for name in ("encoder.onnx", "encoder.int8.onnx")
     )
-    fused = prepare.encode_all(FusedEncoder(*streaming), MELS)
+    fused = prepare.encode_all(FusedEncoder(*fuse(STREAMING / "encoder.int8.onnx", tmp_path)), MELS)
     assert relative_error(fused, exact) < 1.1 * relative_error(published, exact)
 
 

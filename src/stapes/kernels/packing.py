@@ -35,23 +35,30 @@ def pack_int8(weights: NDArray[np.int8], scales: Floats, bias: Floats) -> dict[s
 
 def quantize(weights: Floats) -> tuple[NDArray[np.int8], Floats]:
     """Give each output the finest scale at which no instruction set can saturate, whatever the inputs."""
-    reach = np.maximum(_largest_pairs(weights), np.abs(weights).max(axis=0))
+    reach = np.maximum(np.abs(_pair_sums(weights)).max(axis=0), np.abs(weights).max(axis=0))
     scales = np.maximum(reach / (_LARGEST_PAIR - 1), 1e-20).astype(np.float32)  # Rounding may add one to a pair.
     return np.rint(weights / scales).astype(np.int8), scales
 
 
 def prevent_saturation(weights: NDArray[np.int8], scales: Floats) -> tuple[NDArray[np.int8], Floats]:
-    """Quantise again those outputs of published weights, about one in eight, at which AVX2 could saturate."""
-    at_risk = _largest_pairs(weights.astype(np.int16)) > _LARGEST_PAIR
-    safe, factors = weights.copy(), np.ones(weights.shape[1], np.float32)
-    safe[:, at_risk], factors[at_risk] = quantize(weights[:, at_risk].astype(np.float32))
+    """Change published weights as little as keeps AVX2 from saturating. About one output in eight is at risk.
+
+    Such an output either has its largest pairs trimmed or is quantised again, whichever is the smaller error.
+    """
+    sums = _pair_sums(weights.astype(np.int16))
+    excess = sums - sums.clip(-_LARGEST_PAIR, _LARGEST_PAIR)
+    trims = np.stack([excess // 2, excess - excess // 2], axis=1).reshape(-1, weights.shape[1])[: len(weights)]
+    safe, factors = (weights - trims).astype(np.int8), np.ones(weights.shape[1], np.float32)
+    rounding_error = len(weights) / 12 * (np.abs(sums).max(axis=0) / _LARGEST_PAIR) ** 2
+    again = np.square(trims).sum(axis=0) > rounding_error
+    safe[:, again], factors[again] = quantize(weights[:, again].astype(np.float32))
     return safe, scales * factors
 
 
-def _largest_pairs(weights: NDArray[Any]) -> NDArray[Any]:
+def _pair_sums(weights: NDArray[Any]) -> NDArray[Any]:
     padded = _pad(weights, 2, 1)
-    largest: NDArray[Any] = np.abs(padded[::2] + padded[1::2]).max(axis=0)
-    return largest
+    sums: NDArray[Any] = padded[::2] + padded[1::2]
+    return sums
 
 
 def _pad(matrix: NDArray[Any], row_unit: int, column_unit: int) -> NDArray[Any]:

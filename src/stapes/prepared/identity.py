@@ -9,7 +9,7 @@ from pathlib import Path
 import xxhash
 
 from stapes._version import __version__
-from stapes.kernels import instruction_sets
+from stapes.kernels import instruction_set, instruction_sets
 
 
 def checksum(file: Path) -> str:
@@ -27,9 +27,13 @@ def signature(file: Path) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-@cache
 def environment() -> str:
+    cpu = f"{os.uname().machine} {' '.join(instruction_sets())}, using {instruction_set()}"
+    return f"stapes {__version__}, onnxruntime {_runtime_identity()}, {cpu}"
+
+
+@cache
+def _runtime_identity() -> str:
     # onnxruntime's first module states its version. Importing it would double a fused model's start-up time.
     spec = importlib.util.find_spec("onnxruntime")
-    runtime = checksum(Path(spec.origin)) if spec and spec.origin else "absent"
-    return f"stapes {__version__}, onnxruntime {runtime}, {os.uname().machine} {' '.join(instruction_sets())}"
+    return checksum(Path(spec.origin)) if spec and spec.origin else "absent"

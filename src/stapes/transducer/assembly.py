@@ -69,7 +69,7 @@ def _load_head(decoder: Path, joiner: Path, settings: LoadSettings, *, int8: boo
     reason = None
     if settings.accelerate:
         try:
-            recipe = f"zipformer-head-{'int8' if int8 else 'float'}-2"
+            recipe = f"zipformer-head-{'int8' if int8 else 'float'}-3"
             return load_prepared(recipe, [decoder, joiner], build, open_entry), None
         except CannotAccelerateError as refusal:
             reason = f"the search calls onnxruntime, because {refusal}"

@@ -10,6 +10,7 @@ import numpy as np
 from stapes.errors import CannotAccelerateError
 from stapes.graphs.parameters import Parameter, Product, Role, Vector
 from stapes.interfaces import Floats
+from stapes.kernels import instruction_set
 from stapes.kernels.packing import pack_float, pack_int8, prevent_saturation, quantize
 from stapes.prepared.arrays import Tree
 
@@ -52,7 +53,9 @@ def expecting_known_structure(file: Path) -> Iterator[None]:
 def pack_product(product: Product, *, int8: bool, rows: np.ndarray | slice = slice(None)) -> Tree:
     """Pack a product, with its inputs reordered by `rows`."""
     if int8 and product.scales is not None and (stored := product.stored()).dtype == np.int8:
-        return pack_int8(*prevent_saturation(stored[rows], product.scales), _bias(product, stored.shape[1]))
+        published = stored[rows], product.scales
+        safe = prevent_saturation(*published) if instruction_set() == "avx2" else published
+        return pack_int8(*safe, _bias(product, stored.shape[1]))
     weights = product.floats()[rows]
     return pack_weights(weights, _bias(product, weights.shape[1]), int8=int8)
 

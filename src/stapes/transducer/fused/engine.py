@@ -58,4 +58,4 @@ def load_fused(sources: list[Path], settings: LoadSettings) -> FusedEncoder:
 
         return prepare(sources[0], settings, folder)
 
-    return load_prepared("zipformer-encoder-2", sources, build, FusedEncoder)
+    return load_prepared("zipformer-encoder-3", sources, build, FusedEncoder)
