@@ -125,6 +125,28 @@ def test_an_unknown_variant_runs_untouched_and_says_why(tmp_path):
         stapes.load(folder, precision="int8")
 
 
+@needs_simd
+def test_a_first_generation_model_runs_on_onnxruntime(tmp_path):
+    def relabel(model):
+        next(entry for entry in model.metadata_props if entry.key == "model_type").value = "zipformer"
+
+    recognizer = stapes.load(edited(STREAMING, tmp_path / "model", "encoder.onnx", relabel))
+    assert "first-generation" in recognizer.info.fallback_reason
+    assert recognizer.transcribe(clips()[0].path).text == clips()[0].text.upper()
+
+
+@pytest.mark.parametrize("file", ["encoder.onnx", "decoder.onnx"])
+@pytest.mark.parametrize("accelerate", [True, False])
+def test_integer_inputs_may_be_32_bits_wide(tmp_path, file, accelerate):
+    def narrow(model):
+        wide = model.graph.input[-1]
+        model.graph.node.insert(0, onnx.helper.make_node("Cast", ["narrow"], [wide.name], to=onnx.TensorProto.INT64))
+        wide.name, wide.type.tensor_type.elem_type = "narrow", onnx.TensorProto.INT32
+
+    recognizer = stapes.load(edited(OFFLINE, tmp_path / "model", file, narrow), accelerate=accelerate)
+    assert recognizer.transcribe(clips()[0].path).text == clips()[0].text.upper()
+
+
 def test_an_unknown_joiner_is_called_through_its_session(tmp_path):
     folder = edited(STREAMING, tmp_path / "model", "joiner.onnx", swap_operator("Tanh", "Softsign"))
     assert "search calls onnxruntime" in stapes.load(folder, precision="float32").info.fallback_reason
