@@ -11,7 +11,7 @@ import click
 from stapes.catalog import CATALOG
 from stapes.cli.options import load_arguments, model_options
 from stapes.errors import ModelNotFoundError, StorageError
-from stapes.writers.display import columns, printable
+from stapes.writers.display import printable, table
 
 if TYPE_CHECKING:
     from stapes.hub import Snapshot
@@ -102,7 +102,4 @@ def _size(size: float) -> str:
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
-    cells = [list(map(printable, row)) for row in rows]
-    widths = [max(map(columns, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(cell + " " * (width - columns(cell)) for cell, width in zip(row, widths, strict=True)).rstrip())
+    print(table(rows), end="")

@@ -27,7 +27,14 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return add
 
 
-def model_options(default: str = DEFAULT_MODEL) -> Callable[[Command], Command]:
+_threads_option = click.option(
+    "--threads", type=int, help="Threads for each recording.  [default: the cores, at most 4]"
+)
+
+
+def model_options(
+    default: str = DEFAULT_MODEL, threads: Callable[[Any], Any] = _threads_option
+) -> Callable[[Command], Command]:
     return _together(
         click.option(
             "-m",
@@ -38,7 +45,7 @@ def model_options(default: str = DEFAULT_MODEL) -> Callable[[Command], Command]:
         ),
         click.option("--variant", help="One of several models in a folder, such as 160ms or q4."),
         click.option("--precision", type=click.Choice(["auto", "float32", "int8"]), default="auto", show_default=True),
-        click.option("--threads", type=int, help="Threads for each recording.  [default: the cores, at most 4]"),
+        threads,
         click.option("--accelerate/--no-accelerate", default=True, help="Run the prepared form, or the published one."),
     )
 

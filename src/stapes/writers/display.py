@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -23,6 +24,18 @@ def fitting(text: str, width: int) -> int:
         if width < 0:
             return count
     return len(text)
+
+
+def table(rows: Sequence[Sequence[str]], numbers_from: int | None = None) -> str:
+    """Lines of aligned cells. The columns from `numbers_from` on are aligned at the right."""
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(columns, column)) for column in zip(*cells, strict=True)]
+
+    def padded(index: int, cell: str) -> str:
+        padding = " " * (widths[index] - columns(cell))
+        return cell + padding if numbers_from is None or index < numbers_from else padding + cell
+
+    return "".join("  ".join(padded(*cell) for cell in enumerate(row)).rstrip() + "\n" for row in cells)
 
 
 def speaker_name(speaker: int) -> str:

@@ -1,0 +1,112 @@
+"""Other runtimes, each used as its own documentation shows and otherwise left at its defaults."""
+
+import math
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from stapes.bench.engines import Engine, Heard, Live
+from stapes.bench.setups import Chunks, Setup
+from stapes.interfaces import SAMPLE_RATE, Samples
+
+_HOP = SAMPLE_RATE // 100
+_SPARE_FRAMES = 2  # A frame reaches past its hop, and sherpa-onnx waits for one frame more than a chunk needs.
+
+
+def _precision_of_files(setup: Setup) -> str:
+    return "int8" if ".int8." in setup.files[0].name else "float32"
+
+
+class SherpaOnnx(Engine):
+    def __init__(self, setup: Setup) -> None:
+        sherpa = import_module("sherpa_onnx")
+        self.version, self.precision = sherpa.__version__, _precision_of_files(setup)
+        self._chunks = setup.chunks
+        beam_size = setup.beam_size or 1
+        self._recognizer = (sherpa.OnlineRecognizer if setup.chunks else sherpa.OfflineRecognizer).from_transducer(
+            **dict(zip(("encoder", "decoder", "joiner", "tokens"), map(str, setup.files), strict=False)),
+            num_threads=setup.threads,
+            decoding_method="modified_beam_search" if beam_size > 1 else "greedy_search",
+            max_active_paths=beam_size,
+        )
+
+    def run(self, samples: Samples, language: str | None) -> str:
+        if self._chunks:
+            live = self.open(language)
+            live.feed(samples)
+            return live.finish()
+        stream = self._recognizer.create_stream()
+        stream.accept_waveform(SAMPLE_RATE, samples)
+        self._recognizer.decode_stream(stream)
+        return str(stream.result.text)
+
+    def open(self, language: str | None) -> Live:
+        return _SherpaStream(self._recognizer, self._chunks) if self._chunks else super().open(language)
+
+
+class _SherpaStream:
+    def __init__(self, recognizer: Any, chunks: Chunks) -> None:
+        self._recognizer, self._chunks = recognizer, chunks
+        self._stream = recognizer.create_stream()
+        self._n_samples = 0
+
+    def feed(self, piece: Samples) -> Heard:
+        self._n_samples += len(piece)
+        self._stream.accept_waveform(SAMPLE_RATE, piece)
+        if not self._recognizer.is_ready(self._stream):
+            return Heard.NOTHING
+        while self._recognizer.is_ready(self._stream):
+            self._recognizer.decode_stream(self._stream)
+        return Heard.PARTIAL if self._recognizer.get_result(self._stream) else Heard.NOTHING
+
+    def finish(self) -> str:
+        """Add just the silence that makes it decode as many chunks as stapes does."""
+        chunks = self._chunks
+        n_chunks = math.ceil((self._n_samples + chunks.tail_seconds * SAMPLE_RATE) / (_HOP * chunks.shift))
+        n_frames = chunks.window + (n_chunks - 1) * chunks.shift + _SPARE_FRAMES
+        self.feed(np.zeros(n_frames * _HOP - self._n_samples, np.float32))
+        return str(self._recognizer.get_result(self._stream))
+
+
+class OnnxAsr(Engine):
+    def __init__(self, setup: Setup) -> None:
+        onnx_asr = import_module("onnx_asr")
+        self.version, self.precision = onnx_asr.__version__, _precision_of_files(setup)
+        self._language = setup.language
+        options = import_module("onnxruntime").SessionOptions()
+        options.intra_op_num_threads, options.inter_op_num_threads = setup.threads, 1
+        self._model = onnx_asr.load_model(
+            "nemo-conformer-aed",
+            setup.files[0].parent,
+            quantization="int8" if self.precision == "int8" else None,
+            sess_options=options,
+            providers=["CPUExecutionProvider"],
+        )
+
+    def run(self, samples: Samples, language: str | None) -> str:
+        return str(self._model.recognize(samples, language=self._language or language))
+
+
+class FasterWhisper(Engine):
+    def __init__(self, setup: Setup) -> None:
+        faster_whisper = import_module("faster_whisper")
+        self.version, self.precision = faster_whisper.__version__, setup.precision
+        self._setup = setup
+        self._model = faster_whisper.WhisperModel(
+            setup.model, device="cpu", compute_type=setup.precision, cpu_threads=setup.threads
+        )
+
+    def run(self, samples: Samples, language: str | None) -> str:
+        segments, _ = self._model.transcribe(
+            samples, language=self._setup.language, beam_size=self._setup.beam_size or 1
+        )
+        return "".join(segment.text for segment in segments)
+
+
+PEER_ENGINES: dict[str, Callable[[Setup], Engine]] = {
+    "sherpa-onnx": SherpaOnnx,
+    "onnx-asr": OnnxAsr,
+    "faster-whisper": FasterWhisper,
+}

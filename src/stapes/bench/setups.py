@@ -1,0 +1,93 @@
+"""What one side of a comparison runs, and how a peer is given the same job as stapes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Final
+
+from stapes.catalog import CATALOG, DEFAULT_MODEL
+from stapes.errors import ArgumentError, MissingExtraError
+from stapes.results import ModelInfo
+
+if TYPE_CHECKING:
+    from stapes.interfaces import Precision
+
+UNTOUCHED: Final = "untouched"
+"""The published graphs as they are, run by stapes with `accelerate=False`."""
+PEER_OF_FAMILY: Final = {"zipformer": "sherpa-onnx", "canary": "onnx-asr", "whisper": "faster-whisper"}
+PEERS: Final = (*PEER_OF_FAMILY.values(), UNTOUCHED)
+
+
+@dataclass(frozen=True, slots=True)
+class Chunks:
+    """How stapes takes a streaming encoder through the end of a recording. Sizes are in mel frames."""
+
+    window: int
+    shift: int
+    tail_seconds: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Setup:
+    """Everything needed to load one engine, in this process or a fresh one."""
+
+    engine: str = "stapes"
+    label: str = "stapes"
+    model: str = DEFAULT_MODEL
+    precision: "Precision" = "auto"
+    variant: str | None = None
+    threads: int = 1
+    accelerate: bool = True
+    language: str | None = None
+    beam_size: int | None = None
+    latency: str | None = None
+    decoding: Mapping[str, Any] = field(default_factory=dict)
+    """Further arguments of `transcribe` and `stream`, which peers do not get."""
+    files: tuple[Path, ...] = ()
+    """For a peer: the files that stapes runs."""
+    chunks: Chunks | None = None
+
+
+def peer_setup(peer: str, ours: Setup, info: ModelInfo, peer_model: str | None = None) -> Setup:
+    """The same files, precision, threads, beam and tail. `peer_model` is another copy of the same weights."""
+    if peer == UNTOUCHED:
+        return replace(ours, engine=peer, label=peer, accelerate=False)
+    if PEER_OF_FAMILY.get(info.family) != peer:
+        choices = " or ".join(filter(None, [PEER_OF_FAMILY.get(info.family), UNTOUCHED]))
+        raise ArgumentError(f"{peer} does not run this {info.family} model's files; compare it against {choices}")
+    if find_spec(peer.replace("-", "_")) is None:
+        raise MissingExtraError(f"{peer} is not installed: pip install {peer}")
+    precision: Precision = "int8" if info.precision == "int8" else "float32"
+    setup = replace(ours, engine=peer, label=peer, precision=precision, decoding={})
+    if peer == "faster-whisper":
+        return replace(setup, model=peer_model or _converted_name(ours.model))
+    if peer == "onnx-asr" and (ours.beam_size or 1) > 1:
+        raise ArgumentError("onnx-asr has no beam search; leave --beam-size out")
+    files = _published_files(replace(setup, model=peer_model or ours.model), info.family)
+    return replace(setup, files=files, chunks=_read_chunks(files[0]) if info.streaming else None)
+
+
+def _converted_name(model: str) -> str:
+    if model not in CATALOG:
+        raise ArgumentError("faster-whisper needs these weights converted for CTranslate2; give them as --peer-model")
+    return model.removeprefix("whisper-")
+
+
+def _published_files(setup: Setup, family: str) -> tuple[Path, ...]:
+    from stapes.arguments import check_settings
+    from stapes.loading import SPEECH_FAMILIES
+    from stapes.locating import locate
+
+    settings = check_settings(setup.precision, setup.variant, setup.threads, accelerate=False, providers=None)
+    bundle = locate(setup.model, {family: SPEECH_FAMILIES[family]}, settings)
+    return tuple(bundle.folder / name for name in bundle.names)
+
+
+def _read_chunks(encoder: Path) -> Chunks:
+    import onnx
+
+    from stapes.transducer.streaming import TAIL_SECONDS
+
+    metadata = {entry.key: entry.value for entry in onnx.load(encoder, load_external_data=False).metadata_props}
+    return Chunks(int(metadata["T"]), int(metadata["decode_chunk_len"]), TAIL_SECONDS)
