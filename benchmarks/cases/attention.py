@@ -1,0 +1,107 @@
+"""Canary beside onnx-asr, Cohere Transcribe beside a plain loop, and the cost of the search that they share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+import stapes
+from benchmarks.data import read_speech, standin
+from benchmarks.figures import Figure, Figures, beside, case, lead, peak_memory, speedup
+from stapes.attention.nemo import build_prompt, features_of
+from stapes.attention.search import search
+from stapes.attention.task import Task
+from stapes.bench.clips import Clip
+from stapes.bench.comparison import Plan, compare
+from stapes.bench.setups import Setup
+from stapes.interfaces import SAMPLE_RATE
+
+from reference.cohere import SUFFIXES, PlainLoop
+
+
+@case
+def canary() -> Figures:
+    """Canary-180M-Flash on 10 s, with onnx-asr's prompt on both sides."""
+    decoding = {"options": stapes.AttentionOptions(prefix="onnx-asr")}
+    for precision, at_least in {"float32": 2, "int8": 2.5}.items():
+        ours = Setup(model=standin("canary"), precision=precision, language="en", decoding=decoding)
+        setups, clips = beside(ours, "onnx-asr"), [Clip(read_speech(10))]
+        greedy, peer, beam = compare([*setups, replace(ours, beam_size=4)], clips, Plan(rounds=5))
+        yield lead(precision, greedy, peer, at_least=at_least)
+        cost = beam.speed["file"].seconds / greedy.speed["file"].seconds
+        yield Figure(f"{precision}, beam 4 over greedy", cost, "x", at_most=1.6)
+        yield peak_memory(f"{precision}, peak memory", *compare(setups, clips, Plan(rounds=1, startup=True)), 100)
+
+
+@case
+def cohere() -> Figures:
+    """Each step of the decoder, which is full size, beside a plain loop over the published graph."""
+    folder = Path(standin("cohere"))
+    recognizer = stapes.load(folder, variant="quantized", threads=1)
+    graphs = [folder / f"onnx/{name}{SUFFIXES['quantized']}.onnx" for name in ("encoder_model", "decoder_model_merged")]
+    prompt = build_prompt(recognizer.vocabulary, Task("en"), word_mark=True)
+    decoder = recognizer._model.open_reader.__self__.decoder  # The public API would cut 30 s into pieces.
+    for seconds in (10, 30):
+        loop = PlainLoop(*graphs, features_of(read_speech(seconds), 128), prompt)
+        ours, plain = np.median([_cohere_steps(decoder, loop, 40) for _ in range(3)], axis=0)
+        yield speedup(f"step on {seconds} s", np.median(ours), np.median(plain), "plain loop")
+        yield Figure(f"worst step on {seconds} s", float(np.min(plain / ours)), "x", at_least=1)
+
+
+def _cohere_steps(decoder: Any, loop: PlainLoop, n_steps: int) -> tuple[list[float], list[float]]:
+    """The seconds of each step after the prompt, on both sides. Both are fed the plain loop's tokens."""
+    loop.known.clear()
+    tokens, ours, plain = (), [], []
+    logits = loop.logits_after(tokens)
+    for _ in range(n_steps):
+        tokens += (int(logits.argmax()),)
+        logits = _timing(loop.logits_after, plain)(tokens)
+        del loop.known[tokens[:-1]]
+    step, _ = decoder.start(loop.states, loop.prompt, 1, n_steps + 1)
+    for position, token in enumerate(tokens, len(loop.prompt)):
+        _timing(step.advance, ours)(np.array([token]), position)
+    return ours, plain
+
+
+@case
+def search_overhead() -> Figures:
+    """The share of a step at beam 4 that is spent outside the decoder."""
+    models = {"Canary": (standin("canary"), "nemo"), "Whisper": ("whisper-base", "whisper.reader")}
+    for name, (model, module) in models.items():
+        recognizer = stapes.load(model, precision="int8", threads=1)
+        with _timing_searches(f"stapes.attention.{module}.search") as (searches, steps):
+            for _ in range(3):
+                recognizer.transcribe(read_speech(10), sample_rate=SAMPLE_RATE, language="en", beam_size=4)
+        detail = f"{(sum(searches) - sum(steps)) / len(steps) * 1e6:.0f} µs a step"
+        yield Figure(name, 100 * (1 - sum(steps) / sum(searches)), "%", at_most=3, detail=detail)
+
+
+@contextmanager
+def _timing_searches(target: str) -> Iterator[tuple[list[float], list[float]]]:
+    searches, steps = [], []
+
+    class TimedStep:
+        def __init__(self, step: Any) -> None:
+            self._step, self.advance = step, _timing(step.advance, steps)
+
+        @property
+        def cache(self) -> np.ndarray:
+            return self._step.cache
+
+    with patch(target, lambda step, *rest: _timing(search, searches)(TimedStep(step), *rest)):
+        yield searches, steps
+
+
+def _timing(function: Callable[..., Any], times: list[float]) -> Callable[..., Any]:
+    def timed(*arguments: Any) -> Any:
+        started = perf_counter()
+        result = function(*arguments)
+        times.append(perf_counter() - started)
+        return result
+
+    return timed

@@ -1,0 +1,91 @@
+"""`stapes serve` in a process of its own on loopback, and the least that a client needs."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import BinaryIO, TextIO
+
+from openai import OpenAI
+from wyoming.asr import Transcript
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.event import read_event, write_event
+
+from benchmarks.data import pcm_bytes
+from stapes.bench.speed import pieces_of
+from stapes.interfaces import SAMPLE_RATE, Samples
+
+STAPES = [sys.executable, "-m", "stapes"]
+_FORMAT = {"rate": SAMPLE_RATE, "width": 2, "channels": 1}
+
+
+def at_real_pace(samples: Samples) -> Iterator[Samples]:
+    """Each piece once it has been spoken."""
+    due = time.perf_counter()
+    for piece in pieces_of(samples):
+        due += len(piece) / SAMPLE_RATE
+        time.sleep(max(due - time.perf_counter(), 0))
+        yield piece
+
+
+@dataclass(frozen=True)
+class Server:
+    pid: int
+    wyoming_port: int
+    client: OpenAI
+
+    @contextmanager
+    def connect(self) -> Iterator[BinaryIO]:
+        with socket.create_connection(("127.0.0.1", self.wyoming_port)) as connection:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # As asyncio's clients do.
+            with connection.makefile("rwb") as wire:
+                yield wire
+
+    def speak(self, pieces: Iterator[Samples] | Sequence[Samples], *, hang_up: bool = False) -> float:
+        """Send an utterance over Wyoming. Return the seconds from `audio-stop` to `transcript`."""
+        with self.connect() as wire:
+            write_event(AudioStart(**_FORMAT).event(), wire)
+            for piece in pieces:
+                write_event(AudioChunk(**_FORMAT, audio=pcm_bytes(piece)).event(), wire)
+            if hang_up:
+                return 0
+            started = time.perf_counter()
+            write_event(AudioStop().event(), wire)
+            while (event := read_event(wire)) and not Transcript.is_type(event.type):
+                pass
+            if event is None:
+                raise RuntimeError("the server sent no transcript")
+            return time.perf_counter() - started
+
+    def upload(self, file: Path) -> str:
+        return self.client.audio.transcriptions.create(file=file, model="whisper-1").text
+
+    def megabytes(self) -> float:
+        """What it holds now. This needs Linux."""
+        return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[0]) * 1024 / 1e6
+
+
+@contextmanager
+def serving(*options: str) -> Iterator[Server]:
+    command = [*STAPES, "serve", "--port", "0", "--wyoming", "tcp://127.0.0.1:0", *options]
+    with TemporaryFile("w+") as log, subprocess.Popen(command, stderr=log) as process:
+        try:
+            while len(ports := re.findall(r"127\.0\.0\.1:(\d+)", said := _contents(log))) < 2:
+                if process.poll() is not None:
+                    raise RuntimeError(f"the server did not start: {said}")
+                time.sleep(0.02)
+            with OpenAI(base_url=f"http://127.0.0.1:{ports[1]}/v1", api_key="none", max_retries=0) as client:
+                yield Server(process.pid, int(ports[0]), client)
+        finally:
+            process.terminate()
+
+
+def _contents(log: TextIO) -> str:
+    return os.pread(log.fileno(), 10_000, 0).decode()
