@@ -27,13 +27,15 @@ def taking_turns(entrants: Sequence[Entrant], rounds: int, start: int = 0) -> It
             yield entrants[(first + offset) % len(entrants)]
 
 
-def median_seconds(jobs: Sequence[Callable[[], object]], rounds: int) -> list[float]:
+def median_seconds(
+    jobs: Sequence[Callable[[], object]], rounds: int, clock: Callable[[], float] = perf_counter
+) -> list[float]:
     """Time any jobs side by side, after a round that warms them up."""
     seconds: list[list[float]] = [[] for _ in jobs]
     for index in taking_turns(range(len(jobs)), rounds + 1):
-        started = perf_counter()
+        started = clock()
         jobs[index]()
-        seconds[index].append(perf_counter() - started)
+        seconds[index].append(clock() - started)
     return [float(np.median(times[1:])) for times in seconds]
 
 
