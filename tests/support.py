@@ -48,6 +48,11 @@ def clips(folder=SPEECH):
     return [Clip(folder / row["audio"], row["text"], row.get("speaker")) for row in rows]
 
 
+def clear_clips():
+    """Those with no slurred word, which the streaming miniature gets right however they are padded."""
+    return [clip for clip in clips() if clip.path.stem not in ("john-1", "cori-1")]
+
+
 def silence(seconds):
     return np.zeros(round(seconds * RATE), np.float32)
 

@@ -1,0 +1,173 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import wave
+from pathlib import Path
+
+import pytest
+
+from stapes.cli import main
+from stapes.cli.batch import plan, write_whole
+from stapes.errors import StorageError
+from stapes.prepared import cache
+
+from support import RATE, STAPES, STREAMING_MODEL, clear_clips, clips, plain
+
+ONE, TWO, THREE = clips()[:3]
+TRANSCRIBE = ["transcribe", "--model", str(STREAMING_MODEL)]
+
+
+@pytest.fixture
+def stapes(monkeypatch, capsys, tmp_path):
+    """Run the command in this process, in an empty folder, and give its status, output and lines of errors."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["stapes", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        out, err = capsys.readouterr()
+        return ending.value.code, out, [line for line in err.splitlines() if "Preparing" not in line]
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # The command sets it; this undoes that afterwards.
+    return run
+
+
+def place(files):
+    for name, clip in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(clip.path, name)
+
+
+def results(folder="out"):
+    return {
+        str(file.relative_to(folder)): plain(file.read_text()) for file in Path(folder).rglob("*") if file.is_file()
+    }
+
+
+def write_wav(path, pcm):
+    with wave.open(str(path), "wb") as wav:
+        wav.setparams((1, 2, RATE, 0, "NONE", ""))
+        wav.writeframes(pcm)
+
+
+def test_one_file_prints_only_its_text(stapes):
+    status, out, errors = stapes(*TRANSCRIBE, ONE.path)
+    assert (status, plain(out), errors) == (0, ONE.text, [])
+
+
+def test_json_has_a_line_for_each_file_in_the_order_given(stapes):
+    chosen = clear_clips()[::-2]
+    _, out, _ = stapes(*TRANSCRIBE, "--format", "json", "--jobs", 3, *(clip.path for clip in chosen))
+    rows = list(map(json.loads, out.splitlines()))
+    assert [(row["file"], plain(row["text"])) for row in rows] == [(str(clip.path), clip.text) for clip in chosen]
+    assert all(word["start"] < word["end"] for word in rows[0]["segments"][0]["words"])
+
+
+def test_a_bad_file_is_reported_and_the_rest_go_on(stapes):
+    place({"in/a.flac": ONE, "in/deep/z.FLAC": TWO, "in/._a.flac": ONE, "in/cover.jpg": ONE})
+    Path("in/bad.mp3").write_text("not audio")
+    status, _, errors = stapes(*TRANSCRIBE, "in", "gone.wav", "in/a.flac", "--output-dir", "out", "--jobs", 2)
+    assert (status, results()) == (1, {"a.txt": ONE.text, "deep/z.txt": TWO.text})
+    assert ["gone.wav" in errors[0], "bad.mp3" in errors[1], "2 of 4" in errors[2]] == [True] * 3
+
+
+def test_two_inputs_never_share_an_output(stapes):
+    place({"x/a.flac": ONE, "y/a.flac": TWO, "y/A.wav": THREE})
+    assert stapes(*TRANSCRIBE, "x", "y", "-o", "out")[0] == 0
+    assert results() == {"x/a.flac.txt": ONE.text, "y/a.flac.txt": TWO.text, "A.wav.txt": THREE.text}
+
+
+def test_names_stay_distinct_however_alike(stapes):
+    names = ["a.wav", "A.wav", "a.wav.wav", "a.wav.1.wav", "a.wav.2.wav", "a.mp3", "é.wav", "e\u0301.wav"]
+    place(dict.fromkeys(names, ONE))
+    jobs, _ = plan([Path()])
+    assert len({str(job.stem).lower().replace("e\u0301", "é") for job in jobs}) == len(os.listdir())  # noqa: PTH208
+
+
+def test_a_result_is_replaced_only_on_request(stapes):
+    place({"a.flac": ONE})
+    write_whole(Path("out/a.txt"), "corrected")
+    status, out, errors = stapes(*TRANSCRIBE, "a.flac", "-o", "out", "-f", "txt", "-f", "srt")
+    assert (status, out, results()["a.txt"]) == (0, "out/a.srt\n", "corrected")
+    assert "--overwrite" in errors[0]
+    stapes(*TRANSCRIBE, "a.flac", "-o", "out", "--overwrite")
+    assert results()["a.txt"] == ONE.text
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(stapes, monkeypatch):
+    def disk_full(_):
+        raise OSError(28, "No space left on device")
+
+    write_whole(Path("out/a.txt"), "old")
+    monkeypatch.setattr(os, "fsync", disk_full)
+    with pytest.raises(StorageError, match=r"a\.txt: No space"):
+        write_whole(Path("out/a.txt"), "new")
+    assert results() == {"a.txt": "old"}
+
+
+def test_a_truncated_file_gives_what_it_has_and_fails(stapes):
+    write_wav("a.wav", ONE.pcm + TWO.pcm)
+    os.truncate("a.wav", 44 + len(ONE.pcm))
+    status, out, errors = stapes(*TRANSCRIBE, "a.wav")
+    assert (status, plain(out)) == (1, ONE.text)
+    assert "a.wav is damaged: it is cut short" in errors[0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["gone\x1b[2J\n.wav"], "gone\\u001b[2J\\u000a.wav"),
+        (["empty.wav"], "empty.wav: it is empty"),
+        (["nothing"], "no audio or video files"),
+        ([ONE.path, TWO.path, "-f", "srt"], "--output-dir"),
+        ([ONE.path, TWO.path, "--translate-to", "de"], "translate"),
+        ([ONE.path, "--hotwords", "gone.txt"], "gone.txt"),
+        ([ONE.path, "--model", "wisper-base"], "whisper-base"),
+        ([ONE.path, "--format", "doc"], "'doc'"),
+        ([ONE.path, "-o", "empty.wav/out"], "empty.wav"),
+    ],
+)
+def test_a_mistake_gets_one_line(stapes, arguments, complaint):
+    Path("empty.wav").touch()
+    Path("nothing").mkdir()
+    status, out, [error] = stapes(*TRANSCRIBE, *arguments)
+    assert (status != 0, out) == (True, "")
+    assert complaint in error
+
+
+@pytest.mark.parametrize("deletion", [["--clear"], ["--remove", STREAMING_MODEL]])
+def test_models_shows_and_clears_what_is_prepared(stapes, monkeypatch, tmp_path, deletion):
+    assert "zipformer" in stapes("prepare", "--model", STREAMING_MODEL)[1]
+    for entry in cache.entries():
+        if entry.sources[0].parent == STREAMING_MODEL:
+            shutil.copytree(entry.folder, tmp_path / "prepared" / entry.folder.name)
+    monkeypatch.setenv("STAPES_CACHE", str(tmp_path))
+    listed = stapes("models")[1]
+    assert "whisper-base" in listed
+    assert str(STREAMING_MODEL) in listed
+    assert stapes("models", *deletion)[0] == 0
+    assert (STREAMING_MODEL / "tokens.txt").exists()
+    assert str(STREAMING_MODEL) not in stapes("models")[1]
+
+
+def test_ctrl_c_keeps_whole_results_and_leaves_no_other_file(tmp_path):
+    write_wav(tmp_path / "long.wav", ONE.pcm * 600)
+    command = [*STAPES, *TRANSCRIBE, ONE.path, "long.wav", "-o", "out"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        _, errors = process.communicate()
+    assert (process.returncode, results(tmp_path / "out")) == (130, {f"{ONE.path.stem}.txt": ONE.text})
+    assert b"Traceback" not in errors
+
+
+def test_help_loads_no_inference_library():
+    run = subprocess.run([sys.executable, "-X", "importtime", *STAPES[1:], "--help"], capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert "transcribe" in run.stdout
+    assert "click" in imported
+    assert imported.isdisjoint({"numpy", "onnxruntime", "onnx", "av", "huggingface_hub", "asyncio"})
