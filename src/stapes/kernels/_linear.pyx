@@ -22,8 +22,9 @@ cdef class Linear:
         self.cpu = select_primitives()
         self.arrays = dict(packed)
         self.n_inputs, self.n_outputs = packed["n_inputs"], packed["n_outputs"]
+        require(0 < self.n_inputs < 2**31 and 0 < self.n_outputs < 2**31, "a linear layer")
         cdef Py_ssize_t panels = divide_up(self.n_outputs, PANEL)
-        require(self.n_inputs > 0 and self.n_outputs > 0 and len(bias) == panels * PANEL, "a linear layer")
+        require(len(bias) == panels * PANEL, "a linear layer")
         if "scales" in packed:
             bytes, scales, sums = packed["weights"], packed["scales"], packed["sums"]
             shape = (panels, divide_up(self.n_inputs, GROUP), PANEL, GROUP)

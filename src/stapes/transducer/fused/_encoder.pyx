@@ -80,7 +80,7 @@ cdef class Stack:
 
     def __init__(self, weights, Plan plan not None, Span longest):
         self.width, self.left, self.factor = weights["width"], weights["left_context"], 1
-        require(self.width > 0 and 0 <= self.left <= LARGEST_SPAN, "a stack")
+        require(0 < self.width <= LARGEST_SPAN and 0 <= self.left <= LARGEST_SPAN, "a stack")
         if "downsample" in weights:
             self.downsample = Downsample(weights["downsample"])
             self.bypass = Bypass(weights["bypass"], self.width)
@@ -138,6 +138,7 @@ cdef class Encoder:
     def __init__(self, weights):
         self.n_mels, self.chunk, self.streaming = weights["n_mels"], weights["chunk"], weights["streaming"]
         require(0 < self.chunk <= LARGEST_SPAN, "the chunk")  # Offline, this is the longest input.
+        require(0 < self.n_mels <= LARGEST_SPAN, "the features")
         self.most_chunks = max(STREAMING_PASS // self.chunk, 1) if self.streaming else 1
         self.plan = Plan()
         self.plan.n_frames = self.most_chunks * self.chunk
