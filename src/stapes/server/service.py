@@ -15,12 +15,12 @@ from stapes.errors import ArgumentError, AudioError, StapesError
 from stapes.prepared.checks import speech_like
 from stapes.recognizer import Recognizer
 from stapes.server.limits import Limits, RefusalError
+from stapes.text.hotwords import LONGEST_HOTWORD
 
 Result = TypeVar("Result")
 
 LOOPBACK = "127.0.0.1"
 _MOST_HINTS = 200
-_LONGEST_HINT = 1_000
 _log = logging.getLogger("stapes")
 
 
@@ -50,7 +50,7 @@ class Service:
         arguments: dict[str, Any] = self._decoding | ({"language": language} if language else {})
         arguments["hotwords"] = dict.fromkeys(keywords) | arguments.get("hotwords", {})
         if hints:
-            short = [hint for hint in hints if len(hint) <= _LONGEST_HINT]
+            short = [hint for hint in hints if len(hint) <= LONGEST_HOTWORD]
             usable = self._usable_hints(language, tuple(keywords), tuple(short[:_MOST_HINTS]))
             arguments["hotwords"] = dict.fromkeys(usable) | arguments["hotwords"]
         return arguments

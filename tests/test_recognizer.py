@@ -1,0 +1,122 @@
+import io
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import soxr
+
+import stapes
+from stapes.errors import ArgumentError, AudioError, StreamFinishedError
+
+from support import MINIATURES, RATE, STREAMING_MODEL, clips, plain, silence
+
+CLIP = clips()[0]
+
+
+@pytest.fixture(scope="module", params=["zipformer-streaming", "zipformer-offline"])
+def asr(request):
+    return stapes.load(MINIATURES / request.param, threads=1)
+
+
+def finals(stream, audio, size):
+    segments = [segment for start in range(0, len(audio), size) for segment in stream.feed(audio[start : start + size])]
+    return [segment for segment in segments + stream.finish() if segment.final]
+
+
+def test_a_path_a_file_an_array_and_bytes_give_one_transcript(asr):
+    transcript = asr.transcribe(CLIP.path)
+    assert (plain(transcript.text), transcript.duration) == (CLIP.text, len(CLIP.samples) / RATE)
+    assert [word.text for word in transcript.words] == transcript.text.split()
+    assert asr.transcribe(str(CLIP.path)) == asr.transcribe(io.BytesIO(CLIP.path.read_bytes())) == transcript
+    assert asr.transcribe(CLIP.samples, sample_rate=RATE) == asr.transcribe(CLIP.pcm, sample_rate=RATE) == transcript
+
+
+def test_cutting_resampled_bytes_changes_nothing(asr):
+    pcm = soxr.resample(np.frombuffer(CLIP.pcm, np.int16), RATE, 44_100).tobytes()
+    results = [finals(asr.stream(sample_rate=44_100), pcm, size) for size in (len(pcm), 7, 321, 48_000)]
+    assert plain(" ".join(segment.text for segment in results[0])) == CLIP.text
+    assert results == [results[0]] * 4
+
+
+def test_a_stream_survives_a_bad_chunk_and_can_be_reset(asr):
+    stream = asr.stream()
+    expected = finals(stream, CLIP.samples, 160)
+    assert stream.finish() == []
+    with pytest.raises(StreamFinishedError, match="reset"):
+        stream.feed(CLIP.samples)
+    stream.reset()
+    stream.feed(CLIP.samples[:8_000])
+    with pytest.raises(AudioError, match="NaN"):
+        stream.feed(np.full(160, np.nan))
+    assert finals(stream, CLIP.samples[8_000:], 160) == expected
+
+
+@pytest.mark.parametrize("count", [0, 1, 160, 800])
+def test_tiny_clips_are_empty(asr, count):
+    transcript = asr.transcribe(silence(count / RATE), sample_rate=RATE)
+    assert (transcript.text, transcript.segments, transcript.duration) == ("", (), count / RATE)
+
+
+def test_threads_share_one_model(asr):
+    paths = [clip.path for clip in clips()]
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(asr.transcribe, paths)) == list(map(asr.transcribe, paths))
+
+
+def test_ready_features_give_the_same_words():
+    stream = stapes.load(STREAMING_MODEL).stream()
+    frames = stapes.features.log_mel(CLIP.samples, stapes.features.KALDI)
+    with pytest.raises(AudioError, match="NaN"):
+        stream.feed_features(frames * np.nan)
+    segments = stream.feed_features(frames) + stream.finish()
+    assert plain(" ".join(segment.text for segment in segments if segment.final)) == CLIP.text
+    with pytest.raises(ArgumentError, match="feed with audio"):
+        stapes.load(MINIATURES / "zipformer-offline").stream().feed_features(frames)
+
+
+@pytest.mark.parametrize(
+    "argument",
+    [
+        {"beam_size": 0},
+        {"beam_size": 2.5},
+        {"language": "Klingon"},
+        {"translate_to": "de"},
+        {"hotwords": "car wash"},
+        {"word_times": "yes"},
+        {"endpoint_silence": -1},
+        {"endpoint_silence": float("nan")},
+        {"options": {"blank_penalty": 1}},
+        {"sample_rate": 44.1},
+    ],
+    ids=str,
+)
+def test_a_wrong_argument_raises(asr, argument):
+    with pytest.raises(ArgumentError):
+        asr.stream(**argument)
+
+
+def test_a_model_pickles_as_its_arguments(tmp_path, monkeypatch):
+    monkeypatch.chdir(MINIATURES)
+    pickled = pickle.dumps(stapes.load(STREAMING_MODEL.name, precision="float32"))
+    monkeypatch.chdir(tmp_path)
+    copy = pickle.loads(pickled)
+    assert len(pickled) < 1_000
+    assert (copy.info.precision, plain(copy.transcribe(CLIP.path).text)) == ("float32", CLIP.text)
+    assert pickle.loads(pickled) is copy
+
+
+def test_every_exported_name_exists():
+    assert all(hasattr(stapes, name) for name in stapes.__all__)
+    assert not hasattr(stapes, "lode")
+
+
+def test_a_live_stream_on_a_prepared_model_imports_nothing_heavy():
+    stapes.load(STREAMING_MODEL)
+    script = (
+        f"import stapes, sys; stapes.load({str(STREAMING_MODEL)!r}).stream().feed(bytes(32000)); print(*sys.modules)"
+    )
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert {"av", "onnx", "onnx_ir", "huggingface_hub", "tokenizers"}.isdisjoint(modules)
