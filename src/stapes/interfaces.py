@@ -7,13 +7,15 @@ for each recording or live stream.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Final, Literal, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Final, Literal, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stapes.results import ModelInfo, Segment
-from stapes.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from stapes.text.vocabulary import Vocabulary
 
 SAMPLE_RATE: Final = 16_000
 
@@ -72,7 +74,7 @@ class SpeechModel(Protocol):
     def info(self) -> ModelInfo: ...
 
     @property
-    def vocabulary(self) -> Vocabulary: ...
+    def vocabulary(self) -> "Vocabulary": ...
 
     def open(self, request: Request) -> Decoder:
         """Start decoding, or raise `ArgumentError` for a request that the model cannot honour."""
