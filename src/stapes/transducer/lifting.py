@@ -54,8 +54,8 @@ def pack_product(product: Product, *, int8: bool, rows: np.ndarray | slice = sli
     """Pack a product, with its inputs reordered by `rows`."""
     if int8 and product.scales is not None and (stored := product.stored()).dtype == np.int8:
         published = stored[rows], product.scales
-        safe = prevent_saturation(*published) if instruction_set() == "avx2" else published
-        return pack_int8(*safe, _bias(product, stored.shape[1]))
+        integers, scales = prevent_saturation(*published) if instruction_set() == "avx2" else published
+        return pack_int8(integers, scales, _bias(product, stored.shape[1]))
     weights = product.floats()[rows]
     return pack_weights(weights, _bias(product, weights.shape[1]), int8=int8)
 
