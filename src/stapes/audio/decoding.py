@@ -14,6 +14,8 @@ from stapes.interfaces import Floats
 
 # FFmpeg reads the file through Python and may open nothing itself, so a playlist leads nowhere.
 _OPEN_NOTHING = {"protocol_whitelist": "none"}
+# Left alone, FFmpeg searches a WAV's samples for a disguised codec for longer than a short clip takes to transcribe.
+_PROBE_BRIEFLY = {"max_probe_packets": "2"}
 _SLACK_SECONDS = 0.25
 """Headers and timestamps of sound files are off by less than this."""
 _LONGEST_GAP_SECONDS = 600.0
@@ -37,8 +39,9 @@ class MediaFile:
     def blocks(self) -> Iterator[tuple[Floats, int]]:
         """Yield about a second of mono audio at a time, with its sample rate."""
         try:
-            cut_short = _is_cut(self._file)
-            with av.open(self._file, "r", container_options=_OPEN_NOTHING, metadata_errors="ignore") as container:
+            header, cut_short = _inspect(self._file)
+            options = _OPEN_NOTHING | _PROBE_BRIEFLY if header[8:12] == b"WAVE" else _OPEN_NOTHING
+            with av.open(self._file, "r", container_options=options, metadata_errors="ignore") as container:
                 yield from self._decode(container, cut_short)
         except (av.FFmpegError, OSError) as error:
             raise AudioError(f"not audio in a known format, or damaged ({error.strerror or error})") from error
@@ -159,10 +162,10 @@ def _silence(seconds: float, rate: int) -> Iterator[tuple[Floats, int]]:
         yield np.zeros(min(remaining, rate), np.float32), rate
 
 
-def _is_cut(file: BinaryIO) -> bool:
-    """FFmpeg takes the length of a WAV or Ogg file from the bytes that are there, so it never finds one cut short."""
+def _inspect(file: BinaryIO) -> tuple[bytes, bool]:
+    """A file's first bytes and whether it is cut short, if it can be rewound."""
     if not (isinstance(file, io.IOBase) and file.seekable()):
-        return False
+        return b"", False
     start = file.tell()
     header = file.read(32)
     size = file.seek(0, io.SEEK_END) - start
@@ -171,6 +174,11 @@ def _is_cut(file: BinaryIO) -> bool:
     file.seek(start)
     if not header:
         raise AudioError("it is empty" if start == 0 else "it is open at its end; rewind it with seek(0)")
+    return header, _is_cut(header, size, last_page)
+
+
+def _is_cut(header: bytes, size: int, last_page: bytes) -> bool:
+    """FFmpeg takes the length of a WAV or Ogg file from the bytes that are there, so it never finds one cut short."""
     if header.startswith(_OGG_PAGE):
         # After the mark come 21 bytes, the number of segments, the size of each, and the segments.
         count = int.from_bytes(last_page[21:22])

@@ -1,5 +1,7 @@
 """A running median, kept as a sorted window that gains one value and loses one at each step."""
 
+from libc.math cimport INFINITY
+
 import numpy as np
 
 
@@ -19,12 +21,26 @@ cdef inline void _remove(float* window, Py_ssize_t size, float value) noexcept n
         place += 1
 
 
+cdef inline void _exchange(float* window, Py_ssize_t size, float old, float new) noexcept nogil:
+    """Remove and insert without a branch that depends on the values, since no CPU could predict it."""
+    cdef float below = -INFINITY, kept
+    cdef Py_ssize_t place
+    for place in range(size - 1):
+        kept = window[place + (window[place] >= old)]
+        window[place] = max(below, min(kept, new))
+        below = kept
+    window[size - 1] = max(below, new)
+
+
 cdef void _filter_row(
     const float* row, Py_ssize_t n, Py_ssize_t reach, Py_ssize_t start, Py_ssize_t stop, float* window, float* out
 ) noexcept nogil:
     cdef Py_ssize_t centre, low = max(start - reach, 0), high = low  # The window holds row[low:high].
     for centre in range(start, stop):
-        if low < centre - reach:
+        if low < centre - reach and high < n:
+            _exchange(window, high - low, row[low], row[high])
+            low, high = low + 1, high + 1
+        elif low < centre - reach:
             _remove(window, high - low, row[low])
             low += 1
         while high < min(centre + reach + 1, n):
