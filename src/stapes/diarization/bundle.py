@@ -82,7 +82,7 @@ def _open_prepared(sources: list[Path], precision: str, settings: LoadSettings) 
     def open_entry(folder: Path, facts: Facts) -> Network:
         return Network(Session(folder / _PREPARED, settings, name=str(sources[0])))
 
-    return load_prepared(f"sortformer-{precision}-1", sources, build, open_entry)
+    return load_prepared(f"sortformer-{precision}-2", sources, build, open_entry)
 
 
 def _version(name: str) -> str:

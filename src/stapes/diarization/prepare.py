@@ -83,6 +83,6 @@ def _check(
 
 def _logits(probabilities: Floats) -> Floats:
     """A trained model's probabilities lie so near 0 and 1 that they would hide a fault."""
-    bounded = np.clip(probabilities, 1e-6, 0.999)
+    bounded = np.clip(probabilities, 1e-4, 1 - 1e-4)  # Beyond this, onnxruntime's sigmoid is mostly rounding.
     logits: Floats = np.log(bounded / (1 - bounded))
     return logits
