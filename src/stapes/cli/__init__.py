@@ -1,5 +1,7 @@
 """The `stapes` command. Each subcommand imports the library only when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -32,6 +34,7 @@ def stapes() -> None:
 def main() -> NoReturn:
     """Run a command, and turn whatever it refuses into one line and an exit status."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Starting numpy's idle threads would delay every run.
+    atexit.register(gc.freeze)  # Or Python ends by searching every module's objects for garbage, which takes a while.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Subtitles and JSON are UTF-8 in any locale.
     try:
