@@ -42,6 +42,7 @@ def test_every_form_lists_the_same_clips(write, tmp_path, form):
     [
         ("", "under `audio`"),
         ("audio,text\n", "lists no recordings"),
+        ("audio,text\na.wav,\n", "with any text"),
         ("audio,text\na.wav,one, two\n", "line 2 has more cells"),
         ('audio,text\na.wav,"one\nclips/b.wav,two\n', "not a valid row"),
         (LINES + '{"audio": "c.wav"}', "line 3 has no text"),

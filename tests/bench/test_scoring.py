@@ -14,7 +14,7 @@ from stapes.bench.scoring import Reference, count_errors, difference_interval, s
         (Reference("red green"), "", [2, 0, 2, 0]),
         (Reference(""), "thank you", [0, 0, 0, 2]),
         (Reference("um acht Uhr, schön", "de"), "Um acht uhr schon", [4, 1, 0, 0]),
-        (Reference("हिन्दी भाषा", "hi"), "हिन्दी भाषा", [2, 0, 0, 0]),
+        (Reference("हिन्दी भाषा"), "हिन्दी भाषा", [2, 0, 0, 0]),
         (Reference("今天 天气很好。"), "今天天汽好", [6, 1, 1, 0]),
     ],
 )

@@ -39,8 +39,8 @@ def read_manifest(path: Path, recordings: Sequence[Path] = ()) -> list[Clip]:
                 raise ArgumentError(f"{place} lists {file.name} again with another text; keep one")
     except (ArgumentError, csv.Error) as error:
         raise ArgumentError(f"{path}: {error}") from error
-    if not listed:
-        raise ArgumentError(f"{path} lists no recordings")
+    if not any(clip.text and clip.text.strip() for clip in listed.values()):
+        raise ArgumentError(f"{path} lists no recordings with any text")
     if recordings:
         return _matched(listed, recordings, path)
     for file in listed:

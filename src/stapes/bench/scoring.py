@@ -38,14 +38,18 @@ class Reference:
     @property
     def metric(self) -> Metric:
         """Scripts without spaces are scored by character, even with a good many Latin words among them."""
-        letters = [character for character in self.text if character.isalpha()]
-        return "CER" if 4 * sum(bool(is_unspaced(letter)) for letter in letters) > len(letters) else "WER"
+        return "CER" if self._share(is_unspaced) > 0.25 else "WER"
 
     def units(self, text: str) -> list[str]:
         """The words or characters of this reference or of a transcript of it, normalised as in Whisper's paper."""
         if self.metric == "CER":
             return list("".join(_normalizer(english=False)(text).split()))
-        return _normalizer(english=self.language in (None, "en"))(text.replace("’", "'")).split()
+        english = self.language == "en" if self.language else self._share(lambda letter: not letter.isascii()) < 0.5
+        return _normalizer(english=english)(text.replace("’", "'")).split()
+
+    def _share(self, is_of_script: Callable[[str], object]) -> float:
+        letters = [character for character in self.text if character.isalpha()]
+        return sum(bool(is_of_script(letter)) for letter in letters) / len(letters) if letters else 0
 
 
 @cache
