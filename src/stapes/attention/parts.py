@@ -8,7 +8,6 @@ from stapes.attention.files import with_weights
 from stapes.errors import CannotAccelerateError
 from stapes.interfaces import LoadSettings
 from stapes.prepared.cache import Facts, load_prepared
-from stapes.prepared.memory import release_memory
 from stapes.runtime.sessions import Session
 
 Part = TypeVar("Part")
@@ -40,16 +39,10 @@ class PartLoader:
         # Resolved, since a prepared graph may record where the published weights really lie.
         sources = [(self._folder / name).resolve() for name in with_weights(graph, self._names)]
 
-        def build_entry(entry: Path) -> Facts:
-            try:
-                return build(entry, source)
-            finally:
-                release_memory()
-
         part = None
         try:
             if self._settings.accelerate:
-                part = load_prepared(recipe, sources, build_entry, open_entry)
+                part = load_prepared(recipe, sources, lambda entry: build(entry, source), open_entry)
         except CannotAccelerateError as refusal:
             if self._remedy:
                 raise CannotAccelerateError(f"{source}: {refusal}; {self._remedy}") from refusal

@@ -21,6 +21,7 @@ import platformdirs
 
 from stapes.errors import ArgumentError, CannotAccelerateError, StorageError
 from stapes.prepared.identity import checksum, environment, signature, text_checksum
+from stapes.prepared.memory import release_memory
 
 Facts: TypeAlias = dict[str, Any]
 """What a builder learnt about a model, as JSON."""
@@ -151,6 +152,7 @@ def _build(folder: Path, recipe: str, sources: list[Path], build: Callable[[Path
     except BaseException:
         _empty(folder)
         raise
+    release_memory()
     manifest["files"] = {file.name: checksum(file) for file in folder.iterdir()}
     _write_manifest(folder, manifest)
     return manifest
