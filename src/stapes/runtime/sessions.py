@@ -40,18 +40,21 @@ class Session:
         *,
         name: str | None = None,
         optimize: bool = True,
+        plan_memory: bool = True,
         save_optimized: Path | None = None,
         config: Mapping[str, str] | None = None,
     ) -> None:
         """Open a file, or a serialised graph that errors will call `name`.
 
-        A graph written through `save_optimized` opens several times faster with `optimize=False`.
+        A graph written through `save_optimized` opens several times faster with `optimize=False`. Planned memory is
+        one block for each shape of input, which wastes much if the shapes keep changing.
         """
         self.name = name or (str(graph) if isinstance(graph, Path) else "the prepared graph")
         _check_providers(settings.providers)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = settings.threads
         options.inter_op_num_threads = 1
+        options.enable_mem_pattern = plan_memory
         options.log_severity_level = _FATAL_ONLY
         if not optimize:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

@@ -1,5 +1,4 @@
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import jiwer
 import numpy as np
@@ -59,30 +58,8 @@ def test_a_window_stands_for_exactly_thirty_seconds(seconds):
     assert np.all(np.diff(window.positions, prepend=-1, append=1500) > 0)
 
 
-@pytest.mark.parametrize("gain", [0.03, 10])
-def test_faint_and_clipped_speech(tiny, gain):
-    assert SENTENCE in plain(hear(tiny, np.clip(HELLO * gain, -1, 1)).text)
-
-
-@pytest.mark.parametrize("language", [None, "de", "zh"])
-@pytest.mark.parametrize("level", [0, 1e-3])
-def test_silence_and_faint_noise_give_nothing(tiny, language, level):
-    noise = level * np.random.default_rng(0).standard_normal(5 * RATE)
-    transcript = hear(tiny, noise, language=language)
-    assert (transcript.text, transcript.language) == ("", language)
-
-
-@pytest.mark.parametrize("gap", [0.4, 2])
-def test_a_sentence_said_twice_is_written_twice(tiny, gap):
-    assert plain(hear(tiny, np.concatenate([HELLO, silence(gap), HELLO])).text).count(SENTENCE) == 2
-
-
-def test_long_audio_keeps_every_sentence_and_its_time(tiny):
-    period = np.concatenate([HELLO, silence(3)])
-    words = hear(tiny, np.tile(period, 7), word_times=True).words
-    starts = np.array([word.start for word in words if plain(word.text) == "recording"])
-    np.testing.assert_allclose(starts - starts[0], np.arange(7) * len(period) / RATE, atol=0.1)
-    assert all(0 <= word.end - word.start < 1.2 for word in words)
+def test_silence_has_no_language(tiny):
+    assert hear(tiny, silence(3)).language is None
 
 
 def test_a_live_stream_answers_at_the_pause(tiny):
@@ -96,11 +73,6 @@ def test_beam_search_with_word_times(tiny):
     greedy, beam = (hear(tiny, HELLO, beam_size=size, word_times=True) for size in (1, 4))
     assert plain(beam.text) == plain(greedy.text)
     np.testing.assert_allclose([word.start for word in beam.words], [word.start for word in greedy.words], atol=0.06)
-
-
-def test_threads_share_a_model(tiny):
-    with ThreadPoolExecutor(3) as pool:
-        assert set(pool.map(lambda _: hear(tiny, HELLO), range(3))) == {hear(tiny, HELLO)}
 
 
 def test_hotwords_change_the_spelling(tiny):

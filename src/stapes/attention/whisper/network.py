@@ -26,7 +26,7 @@ class Network:
         self.config = config
         self.n_tokens = n_tokens
         self.decoder = Session(folder / DECODER, settings, optimize=False)
-        self._encoder = Session(folder / ENCODER, settings, optimize=False)
+        self._encoder = Session(folder / ENCODER, settings, optimize=False, plan_memory=False)
 
     def encode(self, window: Window) -> Encoded:
         outputs = self._encoder.run({name: getattr(window, name) for name in self._encoder.inputs})
