@@ -17,7 +17,7 @@ DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight"
 COMMANDS = ["turn on the light", "turn off the light", "play music", "stop", "my car", "car wash"]
 WORDS = list(dict.fromkeys(" ".join(DIGITS + COMMANDS).split()))
 
-# What each voice says in the test clips. No training example contains any of these sentences.
+# What each voice says in the test clips. No training transcript contains any of these sentences.
 HELD_OUT = {
     "ljspeech": [
         "turn on the light seven four two",

@@ -86,7 +86,7 @@ def example_seconds(progress):
 
 
 def main():
-    arguments = recipe_parser(__doc__, steps=3000).parse_args()
+    arguments = recipe_parser(__doc__, steps=2200).parse_args()
     seed("canary")
     mixer, trainee = Mixer(), Trainee()
 

@@ -90,7 +90,7 @@ def example_frames(progress):
 
 
 def main():
-    arguments = recipe_parser(__doc__, steps=2500).parse_args()
+    arguments = recipe_parser(__doc__, steps=1800).parse_args()
     seed("sortformer")
     mixer, trainee = Mixer(), Trainee()
 

@@ -106,7 +106,7 @@ def example_seconds(progress, streaming):
 
 
 def main():
-    parser = recipe_parser(__doc__, steps=2000)
+    parser = recipe_parser(__doc__, steps=2200)
     parser.add_argument("kind", choices=["streaming", "offline"])
     arguments = parser.parse_args()
     name, streaming = f"zipformer-{arguments.kind}", arguments.kind == "streaming"
