@@ -1,24 +1,27 @@
 """Packs a published encoder for the fused loop, and checks the result against the untouched graph."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from stapes.errors import CannotAccelerateError
-from stapes.features import KALDI, log_mel
-from stapes.graphs.parameters import list_parameters
+from stapes.features import HOP, KALDI, log_mel
+from stapes.graphs.parameters import Array, list_parameters
 from stapes.graphs.reading import read_graph
-from stapes.interfaces import Floats, LoadSettings
+from stapes.interfaces import SAMPLE_RATE, Floats, LoadSettings
 from stapes.prepared.arrays import write_arrays
 from stapes.prepared.cache import Facts
 from stapes.prepared.checks import relative_error, require_agreement, speech_like
-from stapes.transducer.encoders import FEWEST_MEL_FRAMES, FRAMES_PER_SECOND, LONGEST_UTTERANCE, Encoder
+from stapes.prepared.memory import release_memory
+from stapes.transducer.encoders import FEWEST_MEL_FRAMES, FRAMES_PER_SECOND, LONGEST_UTTERANCE, Chunking, Encoder
 from stapes.transducer.fused.engine import WEIGHTS_FILE, FusedEncoder
 from stapes.transducer.fused.weights import EncoderReader
 from stapes.transducer.lifting import expecting_known_structure
 from stapes.transducer.sessions import SessionEncoder
 
+_MELS_PER_SECOND = SAMPLE_RATE // HOP
 _NUDGE = np.float32(0.01)
 _NOISE_MARGIN = 3  # Rounded weights add about as much error again, which no nudge shows.
 _LEAST_TOLERANCE, _MOST_TOLERANCE = 0.03, 0.3
@@ -29,16 +32,25 @@ def prepare(source: Path, settings: LoadSettings, folder: Path) -> Facts:
     untouched = SessionEncoder(source, settings)
     if untouched.session.metadata.get("model_type") == "zipformer":
         raise CannotAccelerateError(f"{source.name} is a first-generation Zipformer")
+    chunking = untouched.chunking
+    inputs = untouched.inputs_for(_probe(LONGEST_UTTERANCE)[: chunking.window if chunking else None])
+    # The session and the parsed graph each hold all the weights, so they take turns.
+    del untouched
+    release_memory()
     with expecting_known_structure(source):
-        facts = _pack(source, untouched, folder)
-        check(FusedEncoder(folder, facts), untouched, max(s["left_context"] for s in facts["weights"]["stacks"]))
+        facts = _pack(source, inputs, chunking, folder)
+        release_memory()
+        left_context = max(stack["left_context"] for stack in facts["weights"]["stacks"])
+        check(FusedEncoder(folder, facts), SessionEncoder(source, settings), left_context)
     return facts
 
 
 def check(fused: Encoder, untouched: Encoder, left_context: int) -> None:
     """Compare at the shortest and longest lengths, or from a stream's start until after its left context is full."""
     if chunking := untouched.chunking:
-        probes = [_probe(left_context / (2 * FRAMES_PER_SECOND) + _PAST_THE_CONTEXT + chunking.window / 100)]
+        probes = [
+            _probe(left_context / (2 * FRAMES_PER_SECOND) + _PAST_THE_CONTEXT + chunking.window / _MELS_PER_SECOND)
+        ]
     else:
         mels = _probe(LONGEST_UTTERANCE)
         probes = [mels[100 : 100 + FEWEST_MEL_FRAMES], mels[:333], mels]
@@ -63,11 +75,9 @@ def encode_all(encoder: Encoder, mels: Floats) -> Floats:
     return np.concatenate([encode(mels[start : start + chunking.window]) for start in starts])
 
 
-def _pack(source: Path, untouched: SessionEncoder, folder: Path) -> Facts:
-    chunking = untouched.chunking
-    mels = _probe(LONGEST_UTTERANCE)[: chunking.window if chunking else None]
-    parameters = list_parameters(read_graph(source), untouched.inputs_for(mels))
-    chunk = chunking.shift // 2 if chunking else (len(mels) - FEWEST_MEL_FRAMES) // 2 + 1
+def _pack(source: Path, inputs: Mapping[str, Array], chunking: Chunking | None, folder: Path) -> Facts:
+    parameters = list_parameters(read_graph(source), inputs)
+    chunk = chunking.shift // 2 if chunking else (_MELS_PER_SECOND * LONGEST_UTTERANCE - FEWEST_MEL_FRAMES) // 2 + 1
     with (folder / WEIGHTS_FILE).open("wb") as file:
         reader = EncoderReader(parameters, partial(write_arrays, file), streaming=bool(chunking))
         weights = reader.read(KALDI.n_mels, chunk)
