@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from stapes.cli import main
 from stapes.cli.batch import plan, write_whole
 from stapes.errors import StorageError
 from stapes.prepared import cache
@@ -18,22 +17,6 @@ from support import RATE, STAPES, STREAMING_MODEL, clear_clips, clips, plain
 
 ONE, TWO, THREE = clips()[:3]
 TRANSCRIBE = ["transcribe", "--model", str(STREAMING_MODEL)]
-
-
-@pytest.fixture
-def stapes(monkeypatch, capsys, tmp_path):
-    """Run the command in this process, in an empty folder, and give its status, output and lines of errors."""
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["stapes", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        out, err = capsys.readouterr()
-        return ending.value.code, out, [line for line in err.splitlines() if "Preparing" not in line]
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # The command sets it; this undoes that afterwards.
-    return run
 
 
 def place(files):
@@ -143,7 +126,7 @@ def test_a_mistake_gets_one_line(stapes, arguments, complaint):
 def test_models_shows_and_clears_what_is_prepared(stapes, monkeypatch, tmp_path, deletion):
     assert "zipformer" in stapes("prepare", "--model", STREAMING_MODEL)[1]
     for entry in cache.entries():
-        if entry.sources[0].parent == STREAMING_MODEL:
+        if entry.sources and entry.sources[0].parent == STREAMING_MODEL:
             shutil.copytree(entry.folder, tmp_path / "prepared" / entry.folder.name)
     monkeypatch.setenv("STAPES_CACHE", str(tmp_path))
     listed = stapes("models")[1]
