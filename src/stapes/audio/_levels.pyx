@@ -24,18 +24,28 @@ cdef class LevelMeter:
 
     def feed(self, const float[::1] samples not None):
         """For each frame completed, its level in decibels and whether something sounds above the background."""
-        cdef Py_ssize_t index
+        cdef Py_ssize_t start = 0, count
         cdef float level
         measured = []
-        for index in range(samples.shape[0]):
-            self.filtered = POLE * self.filtered + (samples[index] - self.last_sample)
-            self.last_sample = samples[index]
-            self.energy += self.filtered * self.filtered
-            self.filled += 1
+        while start < samples.shape[0]:
+            count = min(samples.shape[0] - start, <Py_ssize_t>FRAME - self.filled)
+            self._add(&samples[start], count)
+            start += count
             if self.filled == FRAME:
                 level = self._close_frame()
                 measured.append((level, level > self._threshold()))
         return measured
+
+    cdef void _add(self, const float* samples, Py_ssize_t count) noexcept nogil:
+        # In locals, the filter's state stays in registers.
+        cdef double last_sample = self.last_sample, filtered = self.filtered, energy = self.energy
+        cdef Py_ssize_t index
+        for index in range(count):
+            filtered = POLE * filtered + (samples[index] - last_sample)
+            last_sample = samples[index]
+            energy += filtered * filtered
+        self.last_sample, self.filtered, self.energy = last_sample, filtered, energy
+        self.filled += <int>count
 
     cdef float _close_frame(self) noexcept nogil:
         cdef int index, count = <int>min(self.frames + 1, <long long>SMOOTHING)
