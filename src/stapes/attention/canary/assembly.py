@@ -50,7 +50,7 @@ def load_canary(folder: Path, names: Sequence[str], settings: LoadSettings) -> A
         return prepare.build_encoder(entry, source, settings, quantize=quantize)
 
     def open_encoder(entry: Path, facts: Facts) -> CanaryEncoder:
-        return CanaryEncoder(Session(entry / "encoder.onnx", settings))
+        return CanaryEncoder(Session(entry / "encoder.onnx", settings, plan_memory=False))
 
     def build_decoder(entry: Path, source: Path) -> Facts:
         from stapes.attention.canary import prepare
