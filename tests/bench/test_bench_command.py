@@ -39,7 +39,9 @@ def test_a_streaming_model_beside_its_peer(tmp_path):
     assert (tmp_path / "speed.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize(("model", "peer"), [("zipformer-offline", "sherpa-onnx"), ("canary", "onnx-asr")])
+@pytest.mark.parametrize(
+    ("model", "peer"), [("zipformer-offline", "sherpa-onnx"), ("canary", "onnx-asr"), ("sortformer", "untouched")]
+)
 def test_each_other_family_and_its_peer_do_the_same_job(tmp_path, model, peer):
     _, report = saved_report(tmp_path, "-m", MINIATURES / model, CLIP, "--against", peer, "--precision", "float32")
     [[ours, theirs]] = report["comparisons"]
