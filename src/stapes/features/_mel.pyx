@@ -6,11 +6,15 @@ import numpy as np
 
 from stapes.errors import ArgumentError
 
+from stapes.kernels._matrix cimport divide_up
 from stapes.kernels._primitives cimport PANEL, FloatWeights, Matrix, Primitives, select_primitives
 
 cdef enum:
     BLOCK_FRAMES = 64  # Their windows and spectra stay in the second-level cache.
     SUM_LANES = 16
+    # NumPy transforms a vector's worth of rows at once and any left over one by one. On ARM the two round differently,
+    # so none may be left over, or a frame would depend on how the samples were cut.
+    FFT_LANES = 8
 
 
 @cython.final
@@ -47,15 +51,16 @@ cdef class MelKernel:
             raise ValueError(f"{samples.shape[0]} samples do not hold {n_frames} frames")
 
         cdef Py_ssize_t first = 0, count = min(n_frames, <Py_ssize_t>BLOCK_FRAMES)
-        windows = np.zeros((count, self.fft_size), np.float32)
-        spectra = np.empty((count, self.filters.shape[0]), np.complex64)
+        windows = np.zeros((divide_up(count, FFT_LANES) * FFT_LANES, self.fft_size), np.float32)
+        spectra = np.empty((len(windows), self.filters.shape[0]), np.complex64)
         cdef float[:, ::1] window_rows = windows, spectrum_rows = spectra.view(np.float32), mels = result
         while first < n_frames:
             count = min(count, n_frames - first)
             with nogil:
                 self._window_frames(&samples[first * self.hop], count, &window_rows[0, 0])
             # The "forward" scale costs nothing to undo, and keeps NumPy in its float32 loop.
-            np.fft.rfft(windows[:count], norm="forward", out=spectra[:count])
+            n_rows = divide_up(count, FFT_LANES) * FFT_LANES
+            np.fft.rfft(windows[:n_rows], norm="forward", out=spectra[:n_rows])
             with nogil:
                 self._filter_frames(&spectrum_rows[0, 0], count, &mels[first, 0])
             first += count
