@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 import pytest
 import safetensors.numpy
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 
 from stapes import StapesError
 
@@ -132,7 +132,7 @@ def damage_file(random, file):
         file.write_bytes(damage_bytes(random, file.read_bytes()))
     elif file.suffix == ".onnx":
         model = onnx.load(file, load_external_data=False)
-        edit = random.choice([_tensor, _tensor, _tensor, _attribute, _node, _port, _port, _metadata])
+        edit = random.choice([_tensor, _tensor, _tensor, _attribute, _node, _port, _port, _output, _metadata])
         print(file.name, edit.__name__, edit(random, model))
         file.write_bytes(model.SerializeToString())
     elif file.suffix == ".json":
@@ -212,14 +212,32 @@ def _port(random, model):
     elif kind == "type":
         declared.elem_type = random.randrange(18)
     elif kind == "rename":
-        for names in (names for node in model.graph.node for names in (node.input, node.output)):
-            names[:] = ["renamed" if name == port.name else name for name in names]
+        _rename(model, port.name, "renamed")
         port.name = "renamed"
     elif kind == "remove":
         ports.remove(port)
     else:
         ports.reverse()
     return kind, port.name, declared.elem_type, [axis.dim_value for axis in declared.shape.dim]
+
+
+def _output(random, model):
+    """Put one more operator at the end, so that the graph runs but returns another shape or type."""
+    port = random.choice(model.graph.output[:2])
+    _rename(model, port.name, "inner")
+    casts = [("Cast", {"to": kind}) for kind in (TensorProto.INT64, TensorProto.FLOAT16, TensorProto.DOUBLE)]
+    joins = [("Concat", {"axis": axis}) for axis in (0, 1, -1)]
+    operator, fields = random.choice([*casts, *joins, ("Flatten", {}), ("ReduceMax", {"keepdims": 0})])
+    inputs = ["inner"] * (2 if operator == "Concat" else 1)
+    model.graph.node.append(onnx.helper.make_node(operator, inputs, [port.name], **fields))
+    port.type.tensor_type.ClearField("shape")
+    port.type.tensor_type.elem_type = fields.get("to", port.type.tensor_type.elem_type)
+    return port.name, operator, fields
+
+
+def _rename(model, old, new):
+    for names in (names for node in model.graph.node for names in (node.input, node.output)):
+        names[:] = [new if name == old else name for name in names]
 
 
 def _metadata(random, model):

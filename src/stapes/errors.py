@@ -1,5 +1,8 @@
 """What stapes raises. Each error is also the built-in that a caller would expect."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class StapesError(Exception):
     """The base of every error that stapes raises on purpose."""
@@ -43,3 +46,14 @@ class MissingExtraError(StapesError, ImportError):
 
 class CannotAccelerateError(ModelError):
     """A faster form of a model does not apply to its files or disagrees with them; the message says why."""
+
+
+@contextmanager
+def blaming_model(source: object) -> Iterator[None]:
+    """Wrap code that relies on a model's structure. A valid graph can be odd in more ways than checks could name."""
+    try:
+        yield
+    except StapesError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ModelError(f"{source} is not built as its kind of model is ({error!r:.200}); get it again") from error

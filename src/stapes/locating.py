@@ -10,7 +10,7 @@ from typing import Any
 
 from stapes import hub
 from stapes.catalog import CATALOG
-from stapes.errors import ArgumentError, ModelError, ModelNotFoundError, StapesError
+from stapes.errors import ArgumentError, ModelError, ModelNotFoundError, StapesError, blaming_model
 from stapes.interfaces import Family, LoadSettings
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -31,7 +31,8 @@ class Bundle:
     """What finds this model again from any working directory."""
 
     def load(self) -> Any:
-        return self.family.load(self.folder, self.names, self.settings)
+        with blaming_model(self.source):
+            return self.family.load(self.folder, self.names, self.settings)
 
 
 def locate(model: str | os.PathLike[str], families: Mapping[str, str], settings: LoadSettings) -> Bundle:

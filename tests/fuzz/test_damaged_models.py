@@ -3,12 +3,15 @@
 import json
 from contextlib import suppress
 
+import pytest
+
 from stapes import StapesError
 from stapes.prepared.identity import checksum, text_checksum
 
 from fuzzing import damage_bytes, damage_file, damage_tree, seeds
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Of overflows, while checking weights that are huge.
 @seeds(2)
 def test_a_damaged_model_runs_or_is_refused(model, random):
     files = sorted(file for file in model.folder.rglob("*") if file.is_file())

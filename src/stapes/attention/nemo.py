@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from stapes.attention.model import Reading
 from stapes.attention.search import Rules, Step, search
 from stapes.attention.task import Task
-from stapes.errors import ModelError
+from stapes.errors import ModelError, blaming_model
 from stapes.features import NEMO, log_mel, normalize_bins
 from stapes.interfaces import SAMPLE_RATE, Floats, Samples
 from stapes.text.vocabulary import WORD_START, Vocabulary
@@ -85,13 +86,15 @@ class NemoReader:
         word_mark = network.word_mark or task.options.prefix == "onnx-asr"
         self._prompt = build_prompt(network.vocabulary, task, word_mark=word_mark)
         self._end_token = network.vocabulary.id_of(END_OF_TEXT)
+        self._folder = Path(network.vocabulary.source).parent
         self._features = timed("features", features_of)
         self._encode = timed("encoder", network.encoder.encode)
         self._search = timed("search", self._decode)
 
     def read(self, samples: Samples) -> Reading:
         features = self._features(samples, self._network.encoder.n_mels, self._network.shortest_seconds)
-        return self._search(self._encode(features), len(samples) / SAMPLE_RATE)
+        with blaming_model(self._folder):
+            return self._search(self._encode(features), len(samples) / SAMPLE_RATE)
 
     def _decode(self, states: Floats, seconds: float) -> Reading:
         prompt, task = self._prompt, self._task

@@ -18,6 +18,7 @@ import onnxruntime
 onnxruntime.disable_telemetry_events()
 
 _FATAL_ONLY = 4  # Every failure also arrives as an exception.
+_LARGEST_SIZE = 8192  # Of a width, or a number of bins, heads or layers. Buffers are made to these sizes.
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 
 
@@ -91,6 +92,8 @@ class Session:
         size = shape[axis] if axis < len(shape) and isinstance(shape[axis], int) else default
         if not isinstance(size, int):
             raise ModelError(f"{self.name} does not state the size of {name}; use another export of this model")
+        if not 0 < size <= _LARGEST_SIZE:
+            raise ModelError(f"{self.name} gives {name} the impossible size {size}; get it again")
         return size
 
     def _failure(self, error: Exception) -> ModelError:

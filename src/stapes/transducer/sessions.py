@@ -1,5 +1,6 @@
 """The published graphs, untouched, on onnxruntime."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,12 @@ from numpy.typing import NDArray
 from stapes.errors import ModelError
 from stapes.features import KALDI
 from stapes.interfaces import Floats, LoadSettings
-from stapes.runtime.sessions import Binding, Session
+from stapes.runtime.sessions import Binding, Port, Session
 from stapes.transducer._head import CallbackHead
 from stapes.transducer.encoders import FEWEST_MEL_FRAMES, Chunking, Encode
 
 _LONGEST_WINDOW = 4000  # Mel frames; published models take at most a few hundred.
+_LARGEST_STATE = 1 << 26  # Numbers per stream; a 66 M model keeps under a million.
 
 
 class SessionEncoder:
@@ -25,6 +27,10 @@ class SessionEncoder:
         self._output = next(iter(self.session.outputs.values()))
         if self._features.shape[2:] != (KALDI.n_mels,) or self.session.metadata.get("feature") == "whisper":
             raise ModelError(f"{file} is not a Zipformer encoder for {KALDI.n_mels} Kaldi features")
+        if self._output.dtype != np.float32:
+            raise ModelError(f"{file} returns {self._output.dtype}, not float32; use another export")
+        if sum(math.prod(_one_row(port)) for port in self._other_inputs) > _LARGEST_STATE:
+            raise ModelError(f"{file} declares an impossibly large state; export it again")
         self.chunking = self._read_chunking() if len(self._other_inputs) != 1 else None
         # One run tells the output's size, and shows now if the graph is one of those that load but cannot run.
         self._shortest_input = (self.chunking.window if self.chunking else FEWEST_MEL_FRAMES, KALDI.n_mels)
@@ -47,8 +53,7 @@ class SessionEncoder:
         """The inputs for an utterance, or for a stream's first chunk: there every state is zero."""
         inputs: dict[str, NDArray[Any]] = {self._features.name: mels[None]}
         for port in self._other_inputs:
-            shape = [size if isinstance(size, int) else 1 for size in port.shape]
-            inputs[port.name] = np.full(shape, 0 if self.chunking else len(mels), port.dtype)
+            inputs[port.name] = np.full(_one_row(port), 0 if self.chunking else len(mels), port.dtype)
         return inputs
 
     def _read_chunking(self) -> Chunking:
@@ -59,6 +64,10 @@ class SessionEncoder:
             if f"new_{port.name}" not in self.session.outputs:
                 raise ModelError(f"{self.session.name} has no output new_{port.name} for its state; export it again")
         return chunking
+
+
+def _one_row(port: Port) -> list[int]:
+    return [size if isinstance(size, int) else 1 for size in port.shape]
 
 
 class _BoundStream:
@@ -102,7 +111,10 @@ def open_head(decoder_file: Path, joiner_file: Path, settings: LoadSettings) -> 
         raise ModelError(f"{decoder_file} has a context of {context_size} tokens, which is more than stapes supports")
     predicted = predict(np.zeros((1, context_size), np.int32))
     width = predicted.shape[-1]
-    if next(iter(joiner.inputs.values())).shape[-1] != width or join(predicted, predicted).shape != (1, n_tokens):
+    if next(iter(joiner.inputs.values())).shape[-1:] not in ((), (width,)) or join(predicted, predicted).shape != (
+        1,
+        n_tokens,
+    ):
         raise ModelError(f"{decoder_file} and {joiner_file.name} belong to different models; use one model's files")
     return CallbackHead(predict, join, width=width, n_tokens=n_tokens, context_size=context_size)
 
@@ -111,7 +123,7 @@ def _run_rows(session: Session, *arrays: NDArray[Any]) -> Floats:
     def run(rows: slice) -> Floats:
         return session.run({name: array[rows] for name, array in zip(session.inputs, arrays, strict=True)})[0]
 
-    if next(iter(session.inputs.values())).shape[0] == 1:  # Exports for phones fix the batch size.
+    if next(iter(session.inputs.values())).shape[:1] == (1,):  # Exports for phones fix the batch size.
         return np.concatenate([run(slice(row, row + 1)) for row in range(len(arrays[0]))])
     return run(slice(None))
 
