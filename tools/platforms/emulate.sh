@@ -106,7 +106,7 @@ test_on() {
     # Emulation is some twenty times slower, so each CPU tests only the build that it would choose.
     local tests=(tests/kernels tests/features tests/transducer/test_transducer_search.py) others
     [[ $cpu != cortex-* ]] || tests+=(tests/attention/test_search.py "${fused_exactness[@]}")
-    others=$(for name in ${expected#${expected%% *}}; do printf ' and not %s]' "$name"; done)
+    others=$(for name in ${expected#${expected%% *}}; do printf %s " and not $name] and not $name-"; done)
     "$python" -m pytest -q --assert=plain -p no:cacheprovider -k "not offline$others" "${tests[@]}"
     transcribes "$python" -m stapes
     echo "Passed with ${expected%% *}"
