@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import pty
@@ -7,10 +8,12 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import av
 import pytest
 import soxr
 
 from stapes.audio.microphone import Microphone
+from stapes.audio.pipe import PcmPipe
 from stapes.errors import AudioError, MissingExtraError
 
 from support import RATE, ROOT, STAPES, STREAMING_MODEL, clips, plain
@@ -29,6 +32,22 @@ def test_a_wav_header_sets_the_rate():
     pcm = (soxr.resample(ONE.samples, RATE, 48_000) * 30_000).astype("<i2").tobytes()
     header = b"RIFF\xff\xff\xff\x7fWAVEfmt \x10\0\0\0\x01\0\x01\0\x80\xbb\0\0\0\x77\x01\0\x02\0\x10\0data\0\0\0\x7f"
     assert plain(subprocess.run(LISTEN, input=header + pcm, capture_output=True).stdout.decode()) == ONE.text
+
+
+def test_a_wav_header_may_be_extensible_and_arrive_in_parts(monkeypatch):
+    with io.BytesIO() as file:
+        with av.open(file, "w", "wav") as container:  # Above 48 kHz, FFmpeg writes the extensible kind.
+            container.add_stream("pcm_s16le", 96_000, layout="mono")
+            container.start_encoding()
+        content = io.BytesIO(file.getvalue() + b"samples!")
+    monkeypatch.setattr("stapes.audio.pipe.os", SimpleNamespace(read=lambda _descriptor, _size: content.read(3)))
+    pipe = PcmPipe(0, RATE)
+    assert (pipe.sample_rate, b"".join(pipe)) == (96_000, b"samples!")
+
+
+def test_an_encoded_file_is_not_taken_for_pcm():
+    with ONE.path.open("rb") as file, pytest.raises(AudioError, match="stapes transcribe"):
+        PcmPipe(file.fileno(), RATE)
 
 
 def test_json_events_come_while_the_pipe_is_open_and_ctrl_c_gives_the_last_words():

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import wave
 from collections.abc import Iterator
 from queue import Queue
@@ -11,6 +12,11 @@ from stapes.errors import AudioError
 
 _READ_BYTES = 16_384
 _MOST_WAITING_READS = 4_096
+# MP3, FLAC, Ogg, Matroska, AIFF and MP4. Taken for PCM they would be noise, and give no words and no error.
+_ENCODED = re.compile(rb"ID3[\2-\4]|fLaC|OggS|\x1aE\xdf\xa3|FORM|\0\0\0.ftyp", re.DOTALL)
+_WAV_SAMPLES = re.compile(rb"data....", re.DOTALL)
+_PLAIN_FORMAT, _EXTENSIBLE_FORMAT = b"fmt (\0\0\0\x01\0", b"fmt (\0\0\0\xfe\xff"
+_REMEDY = "use `stapes transcribe`, or convert it with `ffmpeg -i INPUT -f s16le -ac 1 -ar 16000 -`"
 
 
 class PcmPipe:
@@ -25,7 +31,9 @@ class PcmPipe:
         self._queue: Queue[bytes | OSError] = Queue(_MOST_WAITING_READS)
         self._bytes_read = self._bytes_taken = 0
         self._closed = False
-        first = os.read(descriptor, _READ_BYTES)
+        first = self._read_start()
+        if _ENCODED.match(first):
+            raise AudioError(f"live audio must be mono 16-bit PCM, not an encoded file; {_REMEDY}")
         self._first = self._after_header(first) if first.startswith(b"RIFF") else first
         Thread(target=self._read, daemon=True).start()
 
@@ -50,6 +58,15 @@ class PcmPipe:
             self._bytes_taken += len(chunk)
             yield chunk
 
+    def _read_start(self) -> bytes:
+        """Read past any header, which arecord writes in several parts."""
+        start = b""
+        while len(start) < 8 or (start.startswith(b"RIFF") and not _WAV_SAMPLES.search(start)):
+            if len(start) >= _READ_BYTES or not (more := os.read(self._descriptor, _READ_BYTES)):
+                break
+            start += more
+        return start
+
     def _read(self) -> None:
         try:
             while not self._closed and (chunk := os.read(self._descriptor, _READ_BYTES)):
@@ -60,7 +77,7 @@ class PcmPipe:
             self._queue.put(error)
 
     def _after_header(self, first: bytes) -> bytes:
-        content = io.BytesIO(first)
+        content = io.BytesIO(first.replace(_EXTENSIBLE_FORMAT, _PLAIN_FORMAT, 1))  # `wave` reads both from 3.12 on.
         try:
             with wave.open(content) as header:
                 if (header.getnchannels(), header.getsampwidth()) != (1, 2):
@@ -68,6 +85,6 @@ class PcmPipe:
                 self.sample_rate = header.getframerate()
         except (wave.Error, EOFError) as error:
             raise AudioError(
-                f"live audio must be mono 16-bit PCM, but its WAV header says otherwise ({error})"
+                f"live audio must be mono 16-bit PCM, but its WAV header says otherwise ({error}); {_REMEDY}"
             ) from error
         return content.read()
