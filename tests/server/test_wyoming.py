@@ -9,7 +9,7 @@ import pytest
 import soxr
 from wyoming.asr import Transcribe, Transcript
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
-from wyoming.client import AsyncTcpClient
+from wyoming.client import AsyncTcpClient, AsyncUnixClient
 from wyoming.event import Event, read_event, write_event
 from wyoming.info import Describe, Info
 from wyoming.ping import Ping
@@ -171,3 +171,25 @@ def test_standard_input_and_output():
         subprocess.run(command, input=encoded(*speech(ONE.pcm), AudioStop()), capture_output=True).stdout
     )
     assert plain(list(iter(lambda: read_event(replies), None))[-2].data["text"]) == ONE.text
+
+
+def test_a_unix_socket_replaces_a_dead_one_but_not_a_live_one(tmp_path, monkeypatch):
+    async def transcribe():
+        async with asyncio.timeout(30), AsyncUnixClient("socket") as client:
+            for event in [*speech(ONE.pcm), AudioStop()]:
+                await client.write_event(event.event())
+            return plain((await until(client, "transcript"))[-1].data["text"])
+
+    monkeypatch.chdir(tmp_path)  # A socket's path may be only about 100 bytes long.
+    with socket.socket(socket.AF_UNIX) as dead:
+        dead.bind("socket")
+    command = [*STAPES, "serve", "--model", STREAMING_MODEL, "--wyoming", "unix://socket"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as first:
+        try:
+            assert any("serving" in line for line in first.stderr)
+            second = subprocess.run(command, capture_output=True, text=True, timeout=60)
+            assert (second.returncode, "choose another path" in second.stderr) == (1, True)
+            assert asyncio.run(transcribe()) == ONE.text
+        finally:
+            first.terminate()
+    assert (first.returncode, list(tmp_path.iterdir())) == (0, [])

@@ -88,15 +88,21 @@ def decoding_arguments(given: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `transcribe` or `stream`, from `decoding_options`."""
     from stapes.text.hotwords import parse_hotword, read_hotwords
 
+    if given["hotwords"] and not given["hotwords"].exists():
+        raise click.UsageError(f"there is no file {given['hotwords']}; a phrase goes after --hotword, without the s")
     hotwords = read_hotwords(given["hotwords"]) if given["hotwords"] else {}
     for phrase in given["hotword"]:
         hotwords |= parse_hotword(phrase)
     arguments = {name: given[name] for name in ("language", "translate_to", "beam_size")} | {"hotwords": hotwords}
-    implying = ("diarizer", "diarizer_precision", "latency", "max_speakers")
-    if given["speakers"] or any(given[name] is not None for name in implying):
+    if wants_speakers(given):
         model = {"model": given["diarizer"] or DEFAULT_DIARIZER, "precision": given["diarizer_precision"] or "auto"}
         arguments["diarizer"] = load_configured_diarizer(load_arguments(given) | model | {"variant": None}, given)
     return arguments
+
+
+def wants_speakers(given: dict[str, Any]) -> bool:
+    implying = ("diarizer", "diarizer_precision", "latency", "max_speakers")
+    return given["speakers"] or any(given[name] is not None for name in implying)
 
 
 def load_recognizer(given: dict[str, Any]) -> "Recognizer":

@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stapes.cli.options import decoding_arguments, decoding_options, endpoint_option, load_recognizer, model_options
+from stapes.cli.options import (
+    decoding_arguments,
+    decoding_options,
+    endpoint_option,
+    load_recognizer,
+    model_options,
+    wants_speakers,
+)
 from stapes.cli.terminal import say
 from stapes.errors import MissingExtraError
 from stapes.server.limits import Limits
@@ -25,7 +32,7 @@ _AMOUNT = click.FloatRange(min=0, min_open=True)
 
 @click.command(context_settings={"show_default": True})
 @click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Serve OpenAI's audio API on this port.")
-@click.option("--host", default="127.0.0.1", help="The address for --port; 0.0.0.0 lets other computers in.")
+@click.option("--host", help="The address for --port; 0.0.0.0 lets other computers in.  [default: 127.0.0.1]")
 @click.option("--wyoming", metavar="URI", help="Serve Home Assistant on tcp://HOST:PORT, unix://PATH or stdio://.")
 @click.option("--end-turn", is_flag=True, help="Wyoming: reply at the first pause, without waiting for audio-stop.")
 @endpoint_option
@@ -53,6 +60,10 @@ def serve(**given: Any) -> None:
         given["port"] = _USUAL_PORT
     if given["port"] is not None:
         _require("http", "python_multipart", "starlette", "uvicorn")
+    elif given["host"]:
+        raise click.UsageError("--host needs --port; Wyoming takes its host in the address, as in tcp://0.0.0.0:10300")
+    elif wants_speakers(given):
+        raise click.UsageError("--speakers needs --port, because Wyoming's transcripts have no speakers")
     check_request(live=True, endpoint_silence=given["endpoint_silence"])
     limits = Limits(given["max_megabytes"], given["max_minutes"], given["idle_seconds"], given["max_requests"])
     decoding = decoding_arguments(given)
@@ -78,8 +89,9 @@ async def _serve(service: "Service", given: dict[str, Any]) -> None:
             addresses.append(await servers.enter_async_context(wyoming.serving(given["wyoming"], stop.set)))
         if given["port"] is not None:
             from stapes.server.openai.server import API_KEY_VARIABLE, serving
+            from stapes.server.sockets import LOOPBACK
 
-            http = serving(service, given["host"], given["port"], os.environ.get(API_KEY_VARIABLE))
+            http = serving(service, given["host"] or LOOPBACK, given["port"], os.environ.get(API_KEY_VARIABLE))
             addresses.append(await servers.enter_async_context(http))
         say(f"serving {service.name} on {' and '.join(addresses)}")
         await stop.wait()

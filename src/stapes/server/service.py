@@ -2,12 +2,10 @@
 
 import asyncio
 import logging
-import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
-from ipaddress import ip_address
 from typing import Any, TypeVar
 
 from stapes.arguments import usable_cores
@@ -19,7 +17,6 @@ from stapes.text.hotwords import LONGEST_HOTWORD
 
 Result = TypeVar("Result")
 
-LOOPBACK = "127.0.0.1"
 _MOST_HINTS = 200
 _log = logging.getLogger("stapes")
 
@@ -101,23 +98,3 @@ def as_refusal(error: Exception) -> RefusalError:
         return RefusalError(400, "invalid_audio" if isinstance(error, AudioError) else "invalid_value", str(error))
     _log.error("a request failed: %s", error, exc_info=None if isinstance(error, StapesError) else error)
     return RefusalError(500, "server_error", "the server failed; its log says why")
-
-
-def listen_on(host: str, port: int) -> socket.socket:
-    try:
-        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address[:2], family=family)
-    except (OSError, UnicodeError) as error:
-        raise ArgumentError(f"cannot listen on {host}:{port} ({error}); choose another address or port") from error
-    # Connections inherit this. Without it, the second small write of a reply waits 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def address_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-def is_public(listener: socket.socket) -> bool:
-    return not ip_address(listener.getsockname()[0]).is_loopback

@@ -9,7 +9,8 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from stapes.server.openai.app import make_app
-from stapes.server.service import Service, Workers, address_of, is_public, listen_on
+from stapes.server.service import Service, Workers
+from stapes.server.sockets import address_of, is_public, listen_on
 
 API_KEY_VARIABLE = "STAPES_API_KEY"
 _SHUTDOWN_SECONDS = 5

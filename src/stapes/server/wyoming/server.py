@@ -15,7 +15,8 @@ from wyoming.ping import Pong
 from stapes._version import __version__
 from stapes.catalog import CATALOG
 from stapes.errors import ArgumentError
-from stapes.server.service import LOOPBACK, Service, Workers, address_of, as_refusal, is_public, listen_on
+from stapes.server.service import Service, Workers, as_refusal
+from stapes.server.sockets import LOOPBACK, address_of, is_public, listen_on, listening_at
 from stapes.server.wyoming.events import field, malformed, read_event
 from stapes.server.wyoming.utterance import PcmFormat, Utterance
 from stapes.text.languages import LANGUAGES
@@ -45,13 +46,12 @@ class WyomingServer:
                 task = self._accept(*await _standard_streams(), patient=True)
                 task.add_done_callback(lambda _: on_end_of_input())
                 yield uri
-            elif uri.startswith("unix://"):
-                path = Path(uri.removeprefix("unix://"))
-                with closing(await asyncio.start_unix_server(self._accept, path)):
-                    try:
-                        yield uri
-                    finally:
-                        path.unlink(missing_ok=True)
+            elif uri.startswith("unix://") and (path := uri.removeprefix("unix://")):
+                with (
+                    listening_at(Path(path)) as listener,
+                    closing(await asyncio.start_unix_server(self._accept, sock=listener)),
+                ):
+                    yield uri
             else:
                 listener = listen_on(*_tcp_address(uri))
                 if is_public(listener):
