@@ -14,6 +14,7 @@ from stapes.errors import ArgumentError, ModelError, ModelNotFoundError, StapesE
 from stapes.interfaces import Family, LoadSettings
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_OTHER_WHISPER = re.compile(r"(?:whisper-)?((?:tiny|base|small|medium)\.en|medium|large(?:-v2|-v3|-v3-turbo)?)")
 _LFS_POINTER = b"version https://git-lfs"
 _DEEPEST_LAYOUT = 4
 _MOST_ENTRIES = 20_000
@@ -51,7 +52,7 @@ def locate(model: str | os.PathLike[str], families: Mapping[str, str], settings:
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
         return _from_files(path.absolute(), path.absolute(), _list_folder(path), families, settings)
     if os.path.isfile(path):  # noqa: PTH113
-        return _from_files(path.absolute(), path.absolute().parent, [path.name], families, settings)
+        return _from_one_file(path.absolute(), families, settings)
     if isinstance(model, str) and _HUB_ID.fullmatch(model):
         return _from_hub(model, model, None, families, settings)
     raise ModelNotFoundError(f"{model} is not a folder, a Hugging Face id or a catalogue name; {_suggestion(model)}")
@@ -62,6 +63,14 @@ def _from_hub(
 ) -> Bundle:
     snapshot = hub.fetch(repository, revision, lambda names: _select(repository, names, families, settings)[1])
     return _from_files(source, snapshot.folder, snapshot.names, families, settings)
+
+
+def _from_one_file(file: Path, families: Mapping[str, str], settings: LoadSettings) -> Bundle:
+    try:
+        _select(file, [file.name], families, settings)
+    except ModelNotFoundError as error:
+        raise ModelNotFoundError(f"{file} is not a whole model; give the folder that holds a model's files") from error
+    return _from_files(file, file.parent, [file.name], families, settings)
 
 
 def _from_files(
@@ -127,6 +136,8 @@ def _check_file(file: Path) -> None:
 def _suggestion(model: object) -> str:
     from difflib import get_close_matches
 
+    if size := _OTHER_WHISPER.fullmatch(str(model)):
+        return f"did you mean openai/whisper-{size[1]}?"
     names = [str(model).lower(), f"whisper-{model}"]
     close = [name for name in names if name in CATALOG] or get_close_matches(names[0], CATALOG, n=1)
     return f"did you mean {close[0]}?" if close else "`stapes models` lists the names"

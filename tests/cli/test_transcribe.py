@@ -111,6 +111,12 @@ def test_a_truncated_file_gives_what_it_has_and_fails(stapes):
         ([ONE.path, "--hotwords", "gone.txt"], "gone.txt"),
         ([ONE.path, "--model", "wisper-base"], "whisper-base"),
         ([ONE.path, "--format", "doc"], "'doc'"),
+        ([ONE.path, "--hotwords", "car wash"], "--hotword,"),
+        ([ONE.path, "--model", "large-v3"], "openai/whisper-large-v3"),
+        ([ONE.path, "--model", STREAMING_MODEL / "encoder.onnx"], "give the folder"),
+        ([ONE.path, "-o", "talk.srt"], "-f srt > talk.srt"),
+        ([ONE.path, "--srt"], "stapes transcribe --help"),
+        (["https://example.invalid/talk.mp3"], "download it first"),
         ([ONE.path, "-o", "empty.wav/out"], "empty.wav"),
     ],
 )

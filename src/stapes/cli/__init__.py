@@ -44,7 +44,9 @@ def main() -> NoReturn:
         error.show()
         status = error.exit_code
     except click.ClickException as error:
-        say(f"error: {' '.join(error.format_message().split())}")
+        context = getattr(error, "ctx", None)
+        pointer = f"; see `{context.command_path} --help`" if context else ""
+        say(f"error: {' '.join(error.format_message().split()).removesuffix('.')}{pointer}")
         status = error.exit_code
     except (StapesError, OSError) as error:
         say(f"error: {error}")

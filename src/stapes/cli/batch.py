@@ -35,7 +35,8 @@ def plan(inputs: Sequence[Path]) -> tuple[list[Job], list[str]]:
             try:
                 size = 1 if path == STANDARD_INPUT else max(path.stat().st_size, 1)
             except OSError as error:
-                complaints.append(f"cannot read {path}: {error.strerror}")
+                remedy = "; download it first" if path.parts[0] in ("http:", "https:") else ""
+                complaints.append(f"cannot read {path}: {error.strerror}{remedy}")
             else:
                 found.setdefault(path.parent.resolve() / path.name, (path, relative, size))
     stems = _distinct_stems(list(found), [relative for _, relative, _ in found.values()])

@@ -37,6 +37,8 @@ class _Output:
 
     def check(self) -> None:
         if self.folder:
+            if (format := self.folder.suffix[1:].lower()) in FORMATS and not self.folder.exists():
+                raise click.UsageError(f"--output-dir takes a folder; for one file, use `-f {format} > {self.folder}`")
             self.folder.mkdir(parents=True, exist_ok=True)
             if not os.access(self.folder, os.W_OK):
                 raise StorageError(f"cannot write to {self.folder}; choose another --output-dir")
@@ -67,7 +69,7 @@ class _Output:
     "-f",
     "--format",
     "formats",
-    type=click.Choice(FORMATS),
+    type=click.Choice(FORMATS, case_sensitive=False),
     multiple=True,
     default=["txt"],
     help="What to write; repeat it for several.  [default: txt]",
@@ -92,6 +94,7 @@ def transcribe(inputs: tuple[Path, ...], formats: tuple[str, ...], jobs: int, **
     """
     from stapes.arguments import default_threads
 
+    formats = tuple(dict.fromkeys(formats))
     limits = CueLimits(given["line_width"], given["max_lines"], given["max_seconds"])
     batch, complaints = plan(inputs)
     output = _Output(formats, given["output_dir"], given["overwrite"], limits, len(batch) + len(complaints) > 1)
@@ -120,7 +123,7 @@ def transcribe(inputs: tuple[Path, ...], formats: tuple[str, ...], jobs: int, **
 
 def _still_due(batch: Sequence[Job], output: _Output) -> list[Job]:
     due = [job for job in batch if output.files_due(job)]
-    if kept := sum(len(set(output.formats)) - len(output.files_due(job)) for job in batch):
+    if kept := sum(len(output.formats) - len(output.files_due(job)) for job in batch):
         say(f"{output.folder} already has {kept} of the results; they are kept unless you give --overwrite")
     return due
 

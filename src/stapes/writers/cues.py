@@ -33,7 +33,8 @@ class CueLimits:
 
     def __post_init__(self) -> None:
         if not (self.width >= 16 and self.lines >= 1 and self.seconds >= 1):
-            raise ArgumentError(f"a cue needs at least 16 columns, 1 line and 1 second, which rules out {self}")
+            given = f"{self.width}, {self.lines} and {self.seconds:g}"
+            raise ArgumentError(f"a cue needs at least 16 columns, 1 line and 1 second, not {given}")
 
 
 @dataclass(frozen=True, slots=True)
