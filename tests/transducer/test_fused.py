@@ -95,7 +95,7 @@ def test_the_check_catches_a_fault_that_only_long_input_shows():
         def open(self):
             return lambda mels: graph.open()(np.where(np.arange(len(mels))[:, None] < 1900, mels, 0))
 
-    with pytest.raises(CannotAccelerateError, match="end differs"):
+    with pytest.raises(CannotAccelerateError, match="at 2000 frames differs"):
         prepare.check(Forgetful(), graph, 0)
 
 
