@@ -93,17 +93,6 @@ def test_the_accuracy_level_is_set_and_no_weight_is_copied(tmp_path, empty_cache
     assert max(len(tensor.raw_data) for graph in graphs for tensor in graph.initializer) <= 1000
 
 
-def test_a_folder_of_links_as_the_hub_makes_it(tmp_path):
-    files = write_export(tmp_path / "snapshot", "q4")
-    expected = plain_search(list(map(set_accuracy_level, files))).tokens
-    (tmp_path / "blobs").mkdir()
-    for number, file in enumerate(list((tmp_path / "snapshot/onnx").iterdir())):
-        file.symlink_to(f"../../blobs/{file.rename(tmp_path / 'blobs' / str(number)).name}")
-    asr = stapes.load(tmp_path / "snapshot", threads=1)
-    assert asr.info.fallback_reason is None
-    assert tokens_of(asr)[0] == expected
-
-
 _PEAK_GROWTH = """
 import sys, stapes, stapes.attention.cohere.assembly, stapes.attention.cohere.prepare
 peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from stapes.attention.files import with_weights
 from stapes.errors import CannotAccelerateError
 from stapes.interfaces import LoadSettings
 from stapes.prepared.cache import Facts, load_prepared
+from stapes.prepared.published import open_published
+from stapes.runtime.files import with_weights
 from stapes.runtime.sessions import Session
 
 Part = TypeVar("Part")
@@ -32,7 +33,7 @@ class PartLoader:
         graph: str,
         build: Callable[[Path, Path], Facts],
         open_entry: Callable[[Path, Facts], Part | None],
-        open_published: Callable[[Session], Part],
+        use_published: Callable[[Session], Part],
     ) -> Part:
         """Open the prepared form of a graph if there is one. `build` takes the entry's folder and the graph's file."""
         source = self._folder / graph
@@ -47,4 +48,4 @@ class PartLoader:
             if self._remedy:
                 raise CannotAccelerateError(f"{source}: {refusal}; {self._remedy}") from refusal
             self.refusals.append(str(refusal))
-        return part or open_published(Session(source, self._settings))
+        return part or use_published(open_published(source, self._settings))

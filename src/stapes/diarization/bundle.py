@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from stapes.errors import ArgumentError, CannotAccelerateError
 from stapes.interfaces import LoadSettings
 from stapes.results import ModelInfo
+from stapes.runtime.files import with_weights
 
 if TYPE_CHECKING:
     from stapes.diarization.network import Network
@@ -41,12 +42,12 @@ def select_files(names: Sequence[str], settings: LoadSettings) -> list[str]:
     if len(graphs) > 1:
         choices = ", ".join(graphs if len(set(map(_version, graphs))) < len(graphs) else map(_version, graphs))
         raise ArgumentError(f"there are several Sortformer models; choose a variant from {choices}")
-    return [graphs[0], *(name for name in names if name in (f"{graphs[0]}.data", f"{graphs[0]}_data"))]
+    return with_weights(graphs[0], names)
 
 
 def load(folder: Path, names: Sequence[str], settings: LoadSettings) -> Sortformer:
     from stapes.diarization.network import Network
-    from stapes.runtime.sessions import Session
+    from stapes.prepared.published import open_published
 
     source = folder / names[0]
     published = "int8" if _is_quantized(names[0]) else "float32"
@@ -58,7 +59,7 @@ def load(folder: Path, names: Sequence[str], settings: LoadSettings) -> Sortform
         if precision != published:
             raise ArgumentError(f"{source} is {published} and cannot run in {precision}: {refusal}") from refusal
         info = ModelInfo("sortformer", (), precision, _PUBLISHED, str(refusal), streaming=True)
-    return Sortformer(Network(Session(source, settings)), info)
+    return Sortformer(Network(open_published(source, settings)), info)
 
 
 def _open_prepared(sources: list[Path], precision: str, settings: LoadSettings) -> "Network":

@@ -13,6 +13,7 @@ from stapes.graphs.quantize import int8_or, quantize_products
 from stapes.graphs.reading import read_graph
 from stapes.interfaces import Floats, LoadSettings
 from stapes.prepared.checks import refusing_on_failure, require_agreement, speech_like
+from stapes.prepared.published import open_published
 from stapes.runtime.sessions import Session
 
 _USUAL_FRAMES = max(geometry.frames_per_step for geometry in LATENCIES.values())
@@ -22,7 +23,7 @@ _TOLERANCES = {"float32": 1e-4, "int8": 0.25}
 
 def prepare(source: Path, target: Path, settings: LoadSettings) -> None:
     """Write the rewritten graph to `target`. An int8 graph's check is loose, so its float32 form is checked first."""
-    reference = Network(Session(source, settings))
+    reference = Network(open_published(source, settings))
     width, n_speakers = reference.width, reference.n_speakers
     with refusing_on_failure("Sortformer graph"):
         probes = _probes(reference)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from stapes.errors import CannotAccelerateError
 from stapes.graphs.editing import dependants, made_by, sole_user, with_constant
-from stapes.graphs.reading import constant
+from stapes.graphs.reading import constant, serialize, weights_folder
 from stapes.interfaces import Floats, LoadSettings
 from stapes.runtime.sessions import Session
 
@@ -173,4 +173,4 @@ def _run_for(
     for value in wanted:
         value.dtype = value.dtype or ir.DataType.FLOAT
     graph.outputs[:] = wanted
-    return Session(ir.to_proto(model).SerializeToString(), LoadSettings(), optimize=False).run(inputs)
+    return Session(serialize(model), LoadSettings(), optimize=False, weights_folder=weights_folder(model)).run(inputs)

@@ -42,13 +42,11 @@ class Session:
         name: str | None = None,
         optimize: bool = True,
         plan_memory: bool = True,
-        save_optimized: Path | None = None,
-        config: Mapping[str, str] | None = None,
+        weights_folder: str | None = None,
     ) -> None:
-        """Open a file, or a serialised graph that errors will call `name`.
+        """Open a file, or a serialised graph that errors will call `name` and whose weights are in `weights_folder`.
 
-        A graph written through `save_optimized` opens several times faster with `optimize=False`. Planned memory is
-        one block for each shape of input, which wastes much if the shapes keep changing.
+        Planned memory is one block for each shape of input, which wastes much if the shapes keep changing.
         """
         self.name = name or (str(graph) if isinstance(graph, Path) else "the prepared graph")
         _check_providers(settings.providers)
@@ -59,11 +57,10 @@ class Session:
         options.log_severity_level = _FATAL_ONLY
         if not optimize:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        if save_optimized:
-            options.optimized_model_filepath = str(save_optimized)
+        if weights_folder:
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", weights_folder)
         # Workers may spin between the operators of one call, but never between calls.
-        for key, value in {"session.force_spinning_stop": "1", **(config or {})}.items():
-            options.add_session_config_entry(key, value)
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
             self._session = onnxruntime.InferenceSession(graph, options, settings.providers, enable_fallback=False)
             self.inputs = _ports(self._session.get_inputs())

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from stapes.errors import ArgumentError, ModelNotFoundError
 from stapes.interfaces import LoadSettings, SpeechModel
+from stapes.runtime.files import with_weights
 
 _PARTS = ("encoder", "decoder", "joiner")
 _GRAPH = re.compile(r"(?P<folder>.*/|)(?P<part>encoder|decoder|joiner)(?P<stem>[^/]*?)(?P<type>\.int8|\.fp16|)\.onnx")
@@ -27,8 +28,8 @@ def select_files(names: Sequence[str], settings: LoadSettings) -> list[str]:
         return []
     folder, stem = _choose_variant(variants, settings.variant)
     graphs = [_choose_type(variants[folder, stem], part, settings) for part in _PARTS]
-    weights = [graphs[0] + ".data", graphs[0] + "_data", graphs[0].removesuffix("onnx") + "weights"]
-    return [*graphs, _find_tokens(names, folder), *(name for name in weights if name in names)]
+    _, *weights = with_weights(graphs[0], names)
+    return [*graphs, _find_tokens(names, folder), *weights]
 
 
 def load(folder: Path, names: Sequence[str], settings: LoadSettings) -> SpeechModel:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from stapes.errors import ModelError
 from stapes.features import KALDI
 from stapes.interfaces import Floats, LoadSettings
+from stapes.prepared.published import open_published
 from stapes.runtime.sessions import Binding, Port, Session
 from stapes.transducer._head import CallbackHead
 from stapes.transducer.encoders import FEWEST_MEL_FRAMES, Chunking, Encode
@@ -22,7 +23,7 @@ class SessionEncoder:
     most_chunks = 1
 
     def __init__(self, file: Path, settings: LoadSettings) -> None:
-        self.session = Session(file, settings)
+        self.session = open_published(file, settings)
         self._features, *self._other_inputs = self.session.inputs.values()
         self._output = next(iter(self.session.outputs.values()))
         if self._features.shape[2:] != (KALDI.n_mels,) or self.session.metadata.get("feature") == "whisper":

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from stapes.attention.files import require_files, with_weights
+from stapes.attention.files import require_files
 from stapes.errors import ArgumentError
 from stapes.interfaces import LoadSettings, SpeechModel
+from stapes.runtime.files import with_weights
 
 VOCABULARY, CONFIG = "vocab.txt", "config.json"
 FLOAT32 = ("encoder-model.onnx", "decoder-model.onnx")

@@ -27,6 +27,7 @@ from stapes.interfaces import Floats, LoadSettings
 from stapes.prepared.cache import Facts
 from stapes.prepared.checks import EXACT, refusing_on_failure, require_agreement, speech_like
 from stapes.prepared.memory import release_memory
+from stapes.prepared.published import open_published
 from stapes.runtime.sessions import Session
 from stapes.text.vocabulary import Vocabulary
 
@@ -34,7 +35,7 @@ _INT8_TOLERANCE = 0.4  # Two right int8 paths differ by 0.1 to 0.2; unrelated ou
 
 
 def build_encoder(folder: Path, source: Path, settings: LoadSettings, *, quantize: bool) -> Facts:
-    published = CanaryEncoder(Session(source, settings))
+    published = CanaryEncoder(open_published(source, settings))
     probes = {
         seconds: features_of(speech_like(seconds), published.n_mels) for seconds in (SHORTEST_SECONDS, LONGEST_SECONDS)
     }
@@ -68,7 +69,7 @@ def build_decoder(
     *,
     quantize: bool,
 ) -> Facts:
-    published = PublishedDecoder(Session(source, settings))
+    published = PublishedDecoder(open_published(source, settings))
     vocabulary = read_vocabulary(published.n_vocabulary)
     probe = DecoderProbe(published, encoder, vocabulary, SHORTEST_SECONDS, LONGEST_SECONDS)
     del published

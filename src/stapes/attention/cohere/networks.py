@@ -112,8 +112,8 @@ def open_prepared(folder: Path, facts: Facts, part: str, settings: LoadSettings)
     file, borrowed = folder / f"{part}.onnx", facts["graphs"][part]
     if borrowed is None:
         return Session(file, settings)
-    config = {"session.model_external_initializers_file_folder_path": borrowed}  # Heeded only for a graph in memory.
-    return Session(file.read_bytes(), settings, name=f"the {part} graph prepared from {borrowed}", config=config)
+    name = f"the {part} graph prepared from {borrowed}"
+    return Session(file.read_bytes(), settings, name=name, weights_folder=borrowed)
 
 
 def _run(session: Session, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:

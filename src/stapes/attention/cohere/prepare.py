@@ -22,12 +22,12 @@ from stapes.attention.nemo import Encoder, features_of
 from stapes.attention.probe import DecoderProbe
 from stapes.errors import CannotAccelerateError
 from stapes.graphs.cohere import appends_in_place, set_accuracy_level, share_cross_caches, split_cross_caches
-from stapes.graphs.external import save_borrowing_weights
-from stapes.graphs.reading import read_graph
+from stapes.graphs.editing import save
+from stapes.graphs.reading import read_graph, serialize, weights_folder
 from stapes.interfaces import LoadSettings
 from stapes.prepared.cache import Facts
 from stapes.prepared.checks import EXACT, refusing_on_failure, require_agreement, speech_like
-from stapes.runtime.sessions import Session
+from stapes.prepared.published import open_published
 from stapes.text.vocabulary import Vocabulary
 
 _ROUNDED_TOLERANCE = 0.2
@@ -39,7 +39,7 @@ def build_encoder(folder: Path, source: Path, settings: LoadSettings) -> Facts:
     model = read_graph(source)
     if not set_accuracy_level(model):
         return {}
-    published = CohereEncoder(Session(source, settings))
+    published = CohereEncoder(open_published(source, settings))
     features = features_of(speech_like(2), published.n_mels)
     expected = published.encode(features).copy()  # An output keeps all of its session's memory alive.
     del published
@@ -57,7 +57,7 @@ def build_decoder(
     encoder: Encoder,
     read_vocabulary: Callable[[int | None], Vocabulary],
 ) -> Facts:
-    published = open_published_decoder(Session(source, settings))
+    published = open_published_decoder(open_published(source, settings))
     self_names, cross_names = published.self_names, published.cross_names
     vocabulary = read_vocabulary(published.n_vocabulary)
     probe = DecoderProbe(published, encoder, vocabulary, SHORTEST_SECONDS, LONGEST_SECONDS)
@@ -95,4 +95,11 @@ def _rounds(model: ir.Model) -> bool:
 
 
 def _save(folder: Path, **models: ir.Model) -> Facts:
-    return {"graphs": {part: save_borrowing_weights(model, folder / f"{part}.onnx") for part, model in models.items()}}
+    """Write each graph alone if its weights lie in the publisher's external files, which it goes on using."""
+    borrowed = {part: weights_folder(model) for part, model in models.items()}
+    for part, model in models.items():
+        if borrowed[part]:
+            (folder / f"{part}.onnx").write_bytes(serialize(model))
+        else:
+            save(model, folder / f"{part}.onnx")
+    return {"graphs": borrowed}

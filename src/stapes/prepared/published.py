@@ -1,0 +1,18 @@
+"""Opening a graph as it was published."""
+
+from pathlib import Path
+
+from stapes.interfaces import LoadSettings
+from stapes.runtime.files import with_weights
+from stapes.runtime.sessions import Session
+
+
+def open_published(file: Path, settings: LoadSettings) -> Session:
+    """Open it even if its weight files are links, as in the hub's cache. onnxruntime follows none out of a folder."""
+    _, *weights = with_weights(file.name, (beside.name for beside in file.parent.glob("*")))
+    if not any(file.with_name(name).is_symlink() for name in weights):
+        return Session(file, settings)
+    from stapes.graphs.reading import read_graph, serialize, weights_folder
+
+    model = read_graph(file)
+    return Session(serialize(model), settings, name=str(file), weights_folder=weights_folder(model))
