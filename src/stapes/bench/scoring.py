@@ -23,8 +23,8 @@ Metric: TypeAlias = Literal["WER", "CER"]
 Counts: TypeAlias = NDArray[np.int64]
 """A row for each stretch of reference: its length, substitutions, deletions and insertions."""
 
-_LONGEST_STRETCH = 100  # A longer reference is resampled in stretches, as if it were several utterances.
-_STRETCH = 25
+_LONGEST_STRETCH = 60  # A longer reference is resampled in stretches, as if it were several utterances.
+_STRETCH = 20
 _FEWEST_STRETCHES = 5
 _RESAMPLINGS = 5000
 _COLUMNS = {"substitute": 1, "delete": 2}
