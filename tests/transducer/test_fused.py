@@ -126,6 +126,25 @@ def test_an_unknown_variant_runs_untouched_and_says_why(tmp_path):
 
 
 @needs_simd
+def test_a_graph_whose_parameters_cannot_be_listed_runs_untouched(tmp_path):
+    def pick_every_frame(model):
+        """The same encoder, with a step whose fixed operand is computed and is not of floats."""
+        node = onnx.helper.make_node
+        model.graph.node.extend(
+            [
+                node("Constant", [], ["frames"], value_ints=range(8)),
+                node("Abs", ["frames"], ["computed"]),
+                node("Gather", ["encoder_out", "computed"], ["picked"], axis=1),
+            ]
+        )
+        model.graph.output[0].name = "picked"
+
+    recognizer = stapes.load(edited(STREAMING, tmp_path / "model", "encoder.onnx", pick_every_frame))
+    assert "encoder cannot be rewritten" in recognizer.info.fallback_reason
+    assert recognizer.transcribe(clips()[0].path).text == clips()[0].text.upper()
+
+
+@needs_simd
 def test_a_first_generation_model_runs_on_onnxruntime(tmp_path):
     def relabel(model):
         next(entry for entry in model.metadata_props if entry.key == "model_type").value = "zipformer"

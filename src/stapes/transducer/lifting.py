@@ -1,13 +1,10 @@
 """What the encoder's and the head's preparation share: reading a graph's parameters as a known architecture."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
-from stapes.errors import CannotAccelerateError
 from stapes.graphs.parameters import Parameter, Product, Role, Vector
 from stapes.interfaces import Floats
 from stapes.kernels import instruction_set
@@ -39,15 +36,6 @@ class ParameterQueue:
     def finish(self) -> None:
         if self.remaining:
             raise ValueError(f"{len(self.remaining)} parameters are left over")
-
-
-@contextmanager
-def expecting_known_structure(file: Path) -> Iterator[None]:
-    """Another architecture shows as a missing parameter or as sizes that do not fit."""
-    try:
-        yield
-    except (ValueError, IndexError, TypeError) as error:
-        raise CannotAccelerateError(f"{file.name} has an unknown structure ({error})") from error
 
 
 def pack_product(product: Product, *, int8: bool, rows: np.ndarray | slice = slice(None)) -> Tree:

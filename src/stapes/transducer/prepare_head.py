@@ -8,9 +8,9 @@ from stapes.graphs.parameters import Convolution, Embedding, Product, list_param
 from stapes.graphs.reading import read_graph
 from stapes.interfaces import LoadSettings
 from stapes.prepared.arrays import Tree, map_arrays, write_arrays
-from stapes.prepared.checks import EXACT, require_agreement
+from stapes.prepared.checks import EXACT, refusing_on_failure, require_agreement
 from stapes.transducer._head import CompiledHead, Head
-from stapes.transducer.lifting import ParameterQueue, expecting_known_structure, pack_product
+from stapes.transducer.lifting import ParameterQueue, pack_product
 from stapes.transducer.sessions import open_head
 
 _ROUNDED = 0.1  # The error allowed where either side rounds to int8.
@@ -19,9 +19,9 @@ _N_PROBES = 64
 
 def prepare_head(decoder: Path, joiner: Path, weights_file: Path, *, int8: bool) -> Tree:
     untouched = open_head(decoder, joiner, LoadSettings())
-    with expecting_known_structure(decoder):
+    with refusing_on_failure("decoder"):
         weights, decoder_rounds = _lift_decoder(decoder)
-    with expecting_known_structure(joiner):
+    with refusing_on_failure("joiner"):
         parameters = ParameterQueue(list_parameters(read_graph(joiner), {}, n_inputs=2))
         output = parameters.take(Product)
         parameters.finish()

@@ -13,12 +13,11 @@ from stapes.graphs.reading import read_graph
 from stapes.interfaces import SAMPLE_RATE, Floats, LoadSettings
 from stapes.prepared.arrays import write_arrays
 from stapes.prepared.cache import Facts
-from stapes.prepared.checks import relative_error, require_agreement, speech_like
+from stapes.prepared.checks import refusing_on_failure, relative_error, require_agreement, speech_like
 from stapes.prepared.memory import release_memory
 from stapes.transducer.encoders import FEWEST_MEL_FRAMES, FRAMES_PER_SECOND, LONGEST_UTTERANCE, Chunking, Encoder
 from stapes.transducer.fused.engine import WEIGHTS_FILE, FusedEncoder
 from stapes.transducer.fused.weights import EncoderReader
-from stapes.transducer.lifting import expecting_known_structure
 from stapes.transducer.sessions import SessionEncoder
 
 _MELS_PER_SECOND = SAMPLE_RATE // HOP
@@ -37,7 +36,7 @@ def prepare(source: Path, settings: LoadSettings, folder: Path) -> Facts:
     # The session and the parsed graph each hold all the weights, so they take turns.
     del untouched
     release_memory()
-    with expecting_known_structure(source):
+    with refusing_on_failure("encoder"):
         facts = _pack(source, inputs, chunking, folder)
         release_memory()
         left_context = max(stack["left_context"] for stack in facts["weights"]["stacks"])
