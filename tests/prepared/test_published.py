@@ -1,6 +1,8 @@
-"""Graphs with their weights in other files, as the hub's cache stores them."""
+"""Opening published graphs, above all those with weights in other files, as the hub's cache stores them."""
 
 import shutil
+import subprocess
+import sys
 
 import onnx
 import pytest
@@ -67,3 +69,22 @@ def test_weights_outside_the_models_folder_are_refused(tmp_path):
     encoder.write_bytes(model.SerializeToString())
     with pytest.raises(ModelError, match=f"{encoder.name} keeps weights outside its folder"):
         stapes.load(as_the_hub_stores_it(tmp_path / "snapshot"), accelerate=False)
+
+
+_GROWTH = """
+import sys, pathlib, numpy
+from stapes.interfaces import LoadSettings
+from stapes.transducer.sessions import SessionEncoder
+encode = SessionEncoder(pathlib.Path(sys.argv[1]), LoadSettings()).open()
+kilobytes = []
+for length in (400, 400, *range(20, 140)):
+    encode(numpy.zeros((length, 80), "f"))
+    kilobytes.append(int(open("/proc/self/status").read().split("VmRSS:")[1].split()[0]))
+print(kilobytes[-1] - kilobytes[1])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_does_not_grow_with_each_new_length():
+    encoder = MINIATURES / "zipformer-offline/encoder.onnx"
+    assert int(subprocess.check_output([sys.executable, "-c", _GROWTH, encoder])) < 2000

@@ -7,12 +7,14 @@ from stapes.runtime.files import with_weights
 from stapes.runtime.sessions import Session
 
 
-def open_published(file: Path, settings: LoadSettings) -> Session:
+def open_published(file: Path, settings: LoadSettings, *, plan_memory: bool = False) -> Session:
     """Open it even if its weight files are links, as in the hub's cache. onnxruntime follows none out of a folder."""
     _, *weights = with_weights(file.name, (beside.name for beside in file.parent.glob("*")))
     if not any(file.with_name(name).is_symlink() for name in weights):
-        return Session(file, settings)
+        return Session(file, settings, plan_memory=plan_memory)
     from stapes.graphs.reading import read_graph, serialize, weights_folder
 
     model = read_graph(file)
-    return Session(serialize(model), settings, name=str(file), weights_folder=weights_folder(model))
+    return Session(
+        serialize(model), settings, name=str(file), plan_memory=plan_memory, weights_folder=weights_folder(model)
+    )

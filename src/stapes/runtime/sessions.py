@@ -46,7 +46,7 @@ class Session:
     ) -> None:
         """Open a file, or a serialised graph that errors will call `name` and whose weights are in `weights_folder`.
 
-        Planned memory is one block for each shape of input, which wastes much if the shapes keep changing.
+        Planning memory saves a few percent, but keeps a plan for each shape of input for ever, so it suits few shapes.
         """
         self.name = name or (str(graph) if isinstance(graph, Path) else "the prepared graph")
         _check_providers(settings.providers)

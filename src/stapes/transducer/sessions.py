@@ -16,6 +16,7 @@ from stapes.transducer._head import CallbackHead
 from stapes.transducer.encoders import FEWEST_MEL_FRAMES, Chunking, Encode
 
 _LONGEST_WINDOW = 4000  # Mel frames; published models take at most a few hundred.
+_METADATA_BYTES = 4096
 _LARGEST_STATE = 1 << 26  # Numbers per stream; a 66 M model keeps under a million.
 
 
@@ -23,7 +24,7 @@ class SessionEncoder:
     most_chunks = 1
 
     def __init__(self, file: Path, settings: LoadSettings) -> None:
-        self.session = open_published(file, settings)
+        self.session = open_published(file, settings, plan_memory=_seems_streaming(file))
         self._features, *self._other_inputs = self.session.inputs.values()
         self._output = next(iter(self.session.outputs.values()))
         if self._features.shape[2:] != (KALDI.n_mels,) or self.session.metadata.get("feature") == "whisper":
@@ -69,6 +70,13 @@ class SessionEncoder:
 
 def _one_row(port: Port) -> list[int]:
     return [size if isinstance(size, int) else 1 for size in port.shape]
+
+
+def _seems_streaming(file: Path) -> bool:
+    """A guess from the metadata, which is written last, for a choice that has to be made before the graph is open."""
+    with file.open("rb") as graph:
+        graph.seek(max(file.stat().st_size - _METADATA_BYTES, 0))
+        return b"decode_chunk_len" in graph.read()
 
 
 class _BoundStream:

@@ -110,10 +110,11 @@ def open_prepared_decoder(folder: Path, facts: Facts, settings: LoadSettings) ->
 def open_prepared(folder: Path, facts: Facts, part: str, settings: LoadSettings) -> Session:
     """`facts["graphs"]` tells for each part from which folder, if any, it borrows the published weights."""
     file, borrowed = folder / f"{part}.onnx", facts["graphs"][part]
+    plan_memory = part == "step"  # The others take a new length with nearly every piece.
     if borrowed is None:
-        return Session(file, settings)
+        return Session(file, settings, plan_memory=plan_memory)
     name = f"the {part} graph prepared from {borrowed}"
-    return Session(file.read_bytes(), settings, name=name, weights_folder=borrowed)
+    return Session(file.read_bytes(), settings, name=name, plan_memory=plan_memory, weights_folder=borrowed)
 
 
 def _run(session: Session, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
