@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import get_args
 
@@ -12,6 +12,7 @@ from stapes.errors import ArgumentError
 from stapes.interfaces import LoadSettings, Precision, Request
 from stapes.text.hotwords import Hotwords, collect_hotwords
 from stapes.text.languages import language_code
+from stapes.values import check_count, check_flag
 
 MAX_THREADS = 256
 MAX_BEAM_SIZE = 64
@@ -29,8 +30,8 @@ def check_settings(
     providers = [providers] if isinstance(providers, str) else providers
     if not (isinstance(providers, Sequence) and providers and all(isinstance(name, str) for name in providers)):
         raise ArgumentError(f"providers must be a list of onnxruntime's provider names, not {providers!r}")
-    threads = default_threads() if threads is None else _count("threads", threads, MAX_THREADS)
-    return LoadSettings(precision, variant, threads, _flag("accelerate", accelerate), tuple(providers))
+    threads = default_threads() if threads is None else check_count("threads", threads, 1, MAX_THREADS)
+    return LoadSettings(precision, variant, threads, check_flag("accelerate", accelerate), tuple(providers))
 
 
 def check_request(
@@ -50,9 +51,9 @@ def check_request(
         live=live,
         language=None if language in (None, "auto") else language_code(str(language)),
         translate_to=None if translate_to is None else language_code(translate_to),
-        beam_size=None if beam_size is None else _count("beam_size", beam_size, MAX_BEAM_SIZE),
+        beam_size=None if beam_size is None else check_count("beam_size", beam_size, 1, MAX_BEAM_SIZE),
         hotwords={} if hotwords is None else collect_hotwords(hotwords),
-        word_times=None if word_times is None else _flag("word_times", word_times),
+        word_times=None if word_times is None else check_flag("word_times", word_times),
         endpoint_silence=None if endpoint_silence is None else float(endpoint_silence),
         options=options,
     )
@@ -70,15 +71,3 @@ def usable_cores() -> int:
 def default_threads(jobs: int = 1) -> int:
     """The threads for each of `jobs` recordings that are decoded at once."""
     return max(min(usable_cores() // jobs, _MOST_DEFAULT_THREADS), 1)
-
-
-def _count(name: str, value: object, most: int) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or not 1 <= int(value) <= most:
-        raise ArgumentError(f"{name} must be a whole number from 1 to {most}, not {value!r}")
-    return int(value)
-
-
-def _flag(name: str, value: object) -> bool:
-    if value not in (True, False):
-        raise ArgumentError(f"{name} must be True or False, not {value!r}")
-    return bool(value)

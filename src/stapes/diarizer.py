@@ -1,7 +1,6 @@
 """A loaded diarization model, and its streams."""
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from stapes.errors import ArgumentError, StreamFinishedError
 from stapes.interfaces import SAMPLE_RATE, Floats, Samples
 from stapes.kernels.median import MedianStream
 from stapes.results import ModelInfo, Turn
+from stapes.values import check_count
 
 _LATENCY_OF_RECORDINGS = "30s"  # The cheapest per second of audio, and as accurate as any.
 _LATENCY_OF_STREAMS = "10s"
@@ -101,12 +101,10 @@ class Diarizer:
 
     def using(self, *, latency: Latency | None = None, max_speakers: int | None = None) -> "Diarizer":
         """The same model with other defaults, such as to pass to a recognizer's `transcribe` or `stream`."""
-        most = self._model.network.n_speakers
-        count: object = self._max_speakers if max_speakers is None else max_speakers
-        if not isinstance(count, Integral) or isinstance(count, bool) or not 1 <= int(count) <= most:
-            raise ArgumentError(f"max_speakers must be a whole number from 1 to {most}, not {count!r}")
+        wanted = self._max_speakers if max_speakers is None else max_speakers
+        count = check_count("max_speakers", wanted, 1, self._model.network.n_speakers)
         geometry = self._geometry if latency is None else geometry_for(latency)
-        return Diarizer(self._model, self._reload, geometry, int(count))
+        return Diarizer(self._model, self._reload, geometry, count)
 
     def diarize(
         self,

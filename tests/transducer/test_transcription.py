@@ -157,6 +157,15 @@ def test_what_a_zipformer_cannot_honour_raises(arguments, message):
         load(STREAMING).transcribe(CLIPS[0].path, **arguments)
 
 
+@pytest.mark.parametrize(
+    "bad",
+    [{"blank_penalty": "1"}, {"blank_penalty": 1e39}, {"max_symbols_per_frame": 2.0}, {"max_segment_seconds": None}],
+)
+def test_bad_options_are_named(bad):
+    with pytest.raises(stapes.StapesError, match=next(iter(bad))):
+        TransducerOptions(**bad)
+
+
 @pytest.mark.parametrize("file", ["encoder.int8.onnx", "decoder.onnx", "joiner.int8.onnx", "tokens.txt"])
 @pytest.mark.parametrize("accelerate", [True, False])
 def test_a_truncated_file_is_named(tmp_path, file, accelerate):

@@ -1,17 +1,17 @@
 """The options of Whisper, Canary and Cohere Transcribe."""
 
 import ctypes
-import math
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
 from typing import Any, Final, Literal, Self
 
 from stapes.errors import ArgumentError
+from stapes.values import check_count, check_flag, check_number
 
 SCORE_FILTER_SIGNATURE: Final = "void(CPointer(float32), int64, CPointer(int32), int64)"
 """For `numba.cfunc`: the scores and their number, then the tokens so far and their number."""
 
 _FILTER_ARGUMENTS = (ctypes.POINTER(ctypes.c_float), ctypes.c_int64, ctypes.POINTER(ctypes.c_int32), ctypes.c_int64)
+_MOST_TOKENS = 1_000_000
 _PRESETS: dict[str, dict[str, Any]] = {
     "euhadra": {"repetition_penalty": 2.0, "min_token_to_frame_ratio": 0.2, "eos_confidence_margin": 2.0},
 }
@@ -46,14 +46,10 @@ class AttentionOptions:
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
-                raise ArgumentError(f"{name} must be a number from {low} to {high}, not {value!r}")
-        limit: object = self.max_tokens
-        if limit is not None and not (isinstance(limit, Integral) and int(limit) > 0):
-            raise ArgumentError(f"max_tokens must be a positive whole number or None, not {limit!r}")
-        if self.punctuation not in (True, False):
-            raise ArgumentError(f"punctuation must be True or False, not {self.punctuation!r}")
+            check_number(name, getattr(self, name), low, high)
+        if self.max_tokens is not None:
+            check_count("max_tokens", self.max_tokens, 1, _MOST_TOKENS)
+        check_flag("punctuation", self.punctuation)
         if self.prefix not in ("nemo", "onnx-asr"):
             raise ArgumentError(f"prefix must be 'nemo' or 'onnx-asr', not {self.prefix!r}")
         filter_address(self.score_filter)

@@ -2,12 +2,12 @@
 
 from collections.abc import Set
 from dataclasses import dataclass
-from numbers import Integral
 
 from stapes.attention.options import AttentionOptions
 from stapes.errors import ArgumentError
 from stapes.interfaces import Request
 from stapes.results import ModelInfo
+from stapes.values import check_count
 
 MAX_BEAM_SIZE = 32
 
@@ -40,9 +40,7 @@ class Task:
 
 def check_request(request: Request, info: ModelInfo, abilities: Abilities) -> Task:
     name = abilities.name
-    beam_size: object = 1 if request.beam_size is None else request.beam_size
-    if not (isinstance(beam_size, Integral) and 1 <= int(beam_size) <= MAX_BEAM_SIZE):
-        raise ArgumentError(f"beam_size for {name} must be a whole number from 1 to {MAX_BEAM_SIZE}, not {beam_size!r}")
+    beam_size = check_count(f"beam_size for {name}", request.beam_size or 1, 1, MAX_BEAM_SIZE)
     if request.word_times and not info.word_times:
         raise ArgumentError(f"{name} cannot tell when each word was spoken; leave out word_times, or use another model")
     if request.hotwords and not abilities.hotwords:
@@ -53,7 +51,7 @@ def check_request(request: Request, info: ModelInfo, abilities: Abilities) -> Ta
     return Task(
         language,
         _check_translation(language, request.translate_to, abilities),
-        int(beam_size),
+        beam_size,
         tuple(request.hotwords),
         bool(request.word_times),
         _check_options(request.options, abilities),

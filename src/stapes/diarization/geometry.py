@@ -1,10 +1,10 @@
 """How much audio each step of Sortformer takes in, waits for and remembers."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Final, TypeAlias
 
 from stapes.errors import ArgumentError
+from stapes.values import check_count
 
 MELS_PER_FRAME: Final = 8
 FRAMES_PER_SECOND: Final = 12.5
@@ -31,10 +31,8 @@ class Geometry:
 
     def __post_init__(self) -> None:
         for name, least in _LEAST.items():
-            value = getattr(self, name)
-            if not (isinstance(value, Integral) and least <= int(value) <= _MOST_FRAMES):
-                raise ArgumentError(f"{name} must be a whole number from {least} to {_MOST_FRAMES}, not {value!r}")
-            object.__setattr__(self, name, int(value))  # A small NumPy integer would overflow.
+            # Stored as a Python integer, since a small NumPy one would overflow.
+            object.__setattr__(self, name, check_count(name, getattr(self, name), least, _MOST_FRAMES))
         if self.frames_per_step > _MOST_FRAMES:
             raise ArgumentError(
                 f"a step can hold {_MOST_FRAMES} frames, but this geometry needs {self.frames_per_step}"

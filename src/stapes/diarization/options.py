@@ -1,10 +1,10 @@
 """How probabilities become turns."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any, Final, Self
 
 from stapes.errors import ArgumentError
+from stapes.values import check_count, check_number
 
 _LIMITS = {
     "onset": 1,
@@ -42,14 +42,8 @@ class TurnOptions:
 
     def __post_init__(self) -> None:
         for name, limit in _LIMITS.items():
-            value = getattr(self, name)
-            if not (isinstance(value, Real) and 0 <= float(value) <= limit):
-                raise ArgumentError(f"{name} must be a number from 0 to {limit}, not {value!r}")
-        window: object = self.median_window
-        if not (isinstance(window, Integral) and 0 <= int(window) <= _WIDEST_MEDIAN):
-            raise ArgumentError(
-                f"median_window must be a whole number of frames up to {_WIDEST_MEDIAN}, not {window!r}"
-            )
+            check_number(name, getattr(self, name), 0, limit)
+        check_count("median_window", self.median_window, 0, _WIDEST_MEDIAN)
 
     @classmethod
     def preset(cls, name: str, **changes: Any) -> Self:

@@ -1,11 +1,12 @@
 """The settings of a transducer's search."""
 
-import math
 from dataclasses import dataclass
 
-from stapes.errors import ArgumentError
+from stapes.values import check_count, check_number
 
+_LARGEST_PENALTY = 1000
 _MOST_SYMBOLS = 10
+_LONGEST_SEGMENT = 86_400
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -18,11 +19,6 @@ class TransducerOptions:
     """A streaming model's segment that lasts this long is cut at its longest pause."""
 
     def __post_init__(self) -> None:
-        if not math.isfinite(self.blank_penalty):
-            raise ArgumentError(f"blank_penalty must be a finite number, not {self.blank_penalty}")
-        if self.max_symbols_per_frame not in range(1, _MOST_SYMBOLS + 1):
-            raise ArgumentError(
-                f"max_symbols_per_frame must be from 1 to {_MOST_SYMBOLS}, not {self.max_symbols_per_frame}"
-            )
-        if not 1 <= self.max_segment_seconds < math.inf:
-            raise ArgumentError(f"max_segment_seconds must be at least 1, not {self.max_segment_seconds}")
+        check_number("blank_penalty", self.blank_penalty, -_LARGEST_PENALTY, _LARGEST_PENALTY)
+        check_count("max_symbols_per_frame", self.max_symbols_per_frame, 1, _MOST_SYMBOLS)
+        check_number("max_segment_seconds", self.max_segment_seconds, 1, _LONGEST_SEGMENT)
