@@ -1,5 +1,6 @@
 """Opening published graphs, above all those with weights in other files, as the hub's cache stores them."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -85,6 +86,7 @@ print(kilobytes[-1] - kilobytes[1])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer holds on to freed memory")
 def test_memory_does_not_grow_with_each_new_length():
     encoder = MINIATURES / "zipformer-offline/encoder.onnx"
     assert int(subprocess.check_output([sys.executable, "-c", _GROWTH, encoder])) < 2000
