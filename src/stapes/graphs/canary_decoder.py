@@ -19,15 +19,13 @@ from stapes.graphs.editing import (
     MICROSOFT,
     Builder,
     dependants,
-    evaluate,
+    head_shape,
     made_by,
     replace,
     sole_user,
-    with_constant,
+    without_scale,
 )
 from stapes.graphs.splitting import attend_from_all_beams, with_outputs
-
-_FLOAT, _INT32, _INT64 = ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.INT64
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,12 +81,11 @@ class _Rewriter:
     def __init__(self, graph: ir.Graph, tokens: ir.Value) -> None:
         self.cross_names: list[str] = []
         self.present_names: list[str] = []
-        self._graph = graph
         self._build = build = Builder(graph)
-        self._position = self._input("position", _INT64, [1])
+        self._position = build.input("position", np.int64, 1)
         shape = build.op("Shape", tokens)
         self._n_beams = build.op("Gather", shape, [0])
-        total = build.op("Cast", build.op("Add", self._position, build.op("Gather", shape, [1])), to=_INT32)
+        total = build.op("Cast", build.op("Add", self._position, build.op("Gather", shape, [1])), to=ir.DataType.INT32)
         self._last_positions = build.op("Expand", build.op("Sub", total, np.int32(1)), self._n_beams)
         self._total = build.op("Squeeze", total)
 
@@ -104,8 +101,8 @@ class _Rewriter:
 
     def cached(self, attention: _Attention) -> ir.Value:
         heads, first = attention.n_heads, len(self.present_names)
-        shape: list[int | str] = ["beams", heads, "capacity", attention.head_size]
-        pasts = [self._input(f"past.{index}", _FLOAT, shape) for index in (first, first + 1)]
+        shape = "beams", heads, "capacity", attention.head_size
+        pasts = [self._build.input(f"past.{index}", np.float32, *shape) for index in (first, first + 1)]
         result, *presents = self._build.ops(
             3,
             "GroupQueryAttention",
@@ -116,7 +113,8 @@ class _Rewriter:
             scale=attention.scale,
         )
         for present in presents:
-            self.present_names.append(self._output(present, f"present.{len(self.present_names)}"))
+            self.present_names.append(f"present.{len(self.present_names)}")
+            self._build.output(self.present_names[-1], present)
         return result
 
     def hoisted(self, attention: _Attention) -> ir.Value:
@@ -124,18 +122,10 @@ class _Rewriter:
         fed = []
         for projected in (attention.key, attention.value):
             by_head = build.op("Transpose", build.op("Reshape", projected, [1, -1, heads, size]), perm=[0, 2, 1, 3])
-            fed.append(self._input(f"cross.{len(self.cross_names)}", _FLOAT, [1, heads, "frames", size]))
-            self.cross_names.append(self._output(by_head, f"projected.{len(self.cross_names)}"))
+            fed.append(build.input(f"cross.{len(self.cross_names)}", np.float32, 1, heads, "frames", size))
+            self.cross_names.append(f"projected.{len(self.cross_names)}")
+            build.output(self.cross_names[-1], by_head)
         return attend_from_all_beams(build, attention.query, fed[0], fed[1], num_heads=heads, scale=attention.scale)
-
-    def _input(self, name: str, dtype: ir.DataType, shape: list[int | str]) -> ir.Value:
-        self._graph.inputs.append(ir.val(name, dtype, shape))
-        return self._graph.inputs[-1]
-
-    def _output(self, value: ir.Value, name: str) -> str:
-        value.name, value.dtype = name, _FLOAT
-        self._graph.outputs.append(value)
-        return name
 
 
 def _attention_around(softmax: ir.Node) -> _Attention:
@@ -149,19 +139,19 @@ def _attention_around(softmax: ir.Node) -> _Attention:
     if product is None or weighted is None or merged is None:
         raise CannotAccelerateError("the decoder's attention is not built like NeMo's")
     (query, query_scale), (key, key_scale), (value, _) = map(_before_scaling, [*product.inputs, weighted.inputs[1]])
-    n_heads, head_size = _head_shape(query)
+    if not (heads := head_shape(query)):
+        raise CannotAccelerateError("the decoder does not state how many heads its attention has")
     scale *= query_scale * key_scale
-    return _Attention(_unsplit(query), _unsplit(key), _unsplit(value), merged.outputs[0], n_heads, head_size, scale)
+    return _Attention(_unsplit(query), _unsplit(key), _unsplit(value), merged.outputs[0], *heads, scale)
 
 
 def _before_scaling(value: ir.Value | None) -> tuple[ir.Node, float]:
     """Go back through transposes and constant factors, to the node before them. Return it and their product."""
     scale = 1.0
     while value is not None and (node := value.producer()) is not None:
-        scaling = with_constant(made_by(value, "Mul", "Div"))
-        if scaling and scaling[1].size == 1:
-            value = scaling[0]
-            scale *= scaling[1].item() ** (1 if node.op_type == "Mul" else -1)
+        unscaled, factor = without_scale(value)
+        if unscaled is not value:
+            value, scale = unscaled, scale * factor
         elif node.op_type == "Transpose":
             value = node.inputs[0]
         else:
@@ -173,14 +163,3 @@ def _unsplit(split: ir.Node) -> ir.Value:
     if split.op_type != "Reshape" or split.inputs[0] is None:
         raise CannotAccelerateError("the decoder's attention does not split its heads as NeMo's does")
     return split.inputs[0]
-
-
-def _head_shape(split: ir.Node) -> list[int]:
-    """The constant last two sizes that a Reshape splits a projection into."""
-    joined = made_by(split.inputs[-1], "Concat")
-    sizes: list[int] = []
-    for part in map(evaluate, joined.inputs if joined else split.inputs[1:]):
-        sizes += [-1] if part is None else part.tolist()
-    if len(sizes) < 2 or min(sizes[-2:]) < 1:
-        raise CannotAccelerateError("the decoder does not state how many heads its attention has")
-    return sizes[-2:]

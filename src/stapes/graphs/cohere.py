@@ -9,9 +9,9 @@ import onnx_ir as ir
 
 from stapes.errors import CannotAccelerateError
 from stapes.graphs.editing import Builder, made_by, replace, tidy
+from stapes.graphs.quantize import INT8_ARITHMETIC
 from stapes.graphs.splitting import attend_from_all_beams, with_outputs
 
-_INT8_ARITHMETIC = 4
 _DISPLACED = "displaced."
 
 
@@ -19,8 +19,8 @@ def set_accuracy_level(model: ir.Model) -> bool:
     """Multiply block-quantised weights as integers, lest each run unpack them. Return whether anything changed."""
     changed = False
     for node in model.graph.all_nodes():
-        if node.op_type == "MatMulNBits" and node.attributes.get_int("accuracy_level") != _INT8_ARITHMETIC:
-            node.attributes["accuracy_level"] = ir.AttrInt64("accuracy_level", _INT8_ARITHMETIC)
+        if node.op_type == "MatMulNBits" and node.attributes.get_int("accuracy_level") != INT8_ARITHMETIC:
+            node.attributes["accuracy_level"] = ir.AttrInt64("accuracy_level", INT8_ARITHMETIC)
             changed = True
     return changed
 

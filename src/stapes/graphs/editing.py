@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import onnx_ir as ir
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from onnx_ir.passes import common as passes
 
 from stapes.graphs.reading import constant
@@ -25,6 +25,15 @@ class Builder:
 
     def __init__(self, graph: ir.Graph) -> None:
         self.graph = graph
+
+    def input(self, name: str, dtype: DTypeLike, *shape: int | str) -> ir.Value:
+        self.graph.inputs.append(ir.val(name, ir.DataType.from_numpy(np.dtype(dtype)), ir.Shape(shape)))
+        return self.graph.inputs[-1]
+
+    def output(self, name: str, value: ir.Value) -> None:
+        """Make a value of floats an output of the graph."""
+        value.name, value.dtype = name, ir.DataType.FLOAT
+        self.graph.outputs.append(value)
 
     def constant(self, data: ArrayLike) -> ir.Value:
         array = np.asarray(data, order="C")
@@ -85,6 +94,23 @@ def with_constant(node: ir.Node | None) -> tuple[ir.Value, NDArray[Any]] | None:
         if computed is not None and (known := constant(other)) is not None:
             return computed, known
     return None
+
+
+def without_scale(value: ir.Value | None) -> tuple[ir.Value | None, float]:
+    """What `value` was before any product or quotient with one constant number, and the factor."""
+    node = made_by(value, "Mul", "Div")
+    if node and (operands := with_constant(node)) and operands[1].size == 1 and (factor := operands[1].item()):
+        return operands[0], factor if node.op_type == "Mul" else 1 / factor
+    return value, 1.0
+
+
+def head_shape(split: ir.Node) -> tuple[int, int] | None:
+    """The number of heads and their size, if a Reshape to [batch, time, heads, size] states them."""
+    joined = made_by(split.inputs[-1], "Concat")
+    sizes: list[int] = []
+    for part in map(evaluate, joined.inputs if joined else split.inputs[1:]):
+        sizes += [-1] if part is None else part.tolist()
+    return (sizes[-2], sizes[-1]) if len(sizes) > 2 and min(sizes[-2:]) > 0 else None
 
 
 def dependants(graph: ir.Graph, sources: Iterable[ir.Value], *, through_shapes: bool = True) -> set[ir.Value]:

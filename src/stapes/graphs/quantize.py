@@ -1,7 +1,7 @@
 """Turning a float32 graph's matrix products into int8 ones, with one scale for each output channel."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Final, Literal, TypeAlias
 
 import numpy as np
 import onnx_ir as ir
@@ -15,6 +15,9 @@ from stapes.kernels import instruction_sets
 WeightFormat: TypeAlias = Literal["int8", "7-bit", "uint8"]
 """Signed weights are the fast ones, but on x86 without VNNI their product saturates unless they stay within ±63: that
 is "7-bit". "uint8" never saturates and has half that rounding error, but takes up to twice as long."""
+
+INT8_ARITHMETIC: Final = 4
+"""The `accuracy_level` at which MatMulNBits multiplies integers."""
 
 _FORMATS = {"int8": (127, 0, np.int8), "7-bit": (63, 0, np.int8), "uint8": (127, 128, np.uint8)}
 

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import onnx_ir as ir
-from numpy.typing import DTypeLike
 
 from stapes.attention.whisper.checkpoint import Checkpoint
 from stapes.attention.whisper.config import HEAD_SIZE, Config
@@ -33,14 +32,6 @@ class Layers(Builder):
         self.int8 = int8
         self.rotation = _rotation(config.width) if int8 else None
         self._head_rotation = _rotation(HEAD_SIZE) if int8 else None
-
-    def input(self, name: str, dtype: DTypeLike, *shape: int | str) -> ir.Value:
-        self.graph.inputs.append(ir.val(name, ir.DataType.from_numpy(np.dtype(dtype)), ir.Shape(shape)))
-        return self.graph.inputs[-1]
-
-    def output(self, name: str, value: ir.Value) -> None:
-        value.name, value.dtype = name, ir.DataType.FLOAT
-        self.graph.outputs.append(value)
 
     def model(self) -> ir.Model:
         return ir.Model(self.graph, ir_version=_IR_VERSION)

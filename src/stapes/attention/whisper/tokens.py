@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from stapes.attention.whisper.config import TEXT_POSITIONS
 from stapes.attention.whisper.layers import Layers
 from stapes.graphs.editing import MICROSOFT
+from stapes.graphs.quantize import INT8_ARITHMETIC
 from stapes.interfaces import Floats
 
 _BLOCK = 64
 _RESCORED = 32
-_INT8_ARITHMETIC = 4
 
 
 class TokenLayers:
@@ -42,7 +42,7 @@ class TokenLayers:
         mean = self._rows.mean(axis=0)
         shape = {"N": len(self._rows), "K": build.width, "bits": 4, "block_size": _BLOCK}
         operands = final, *_in_four_bits(self._rows - mean)
-        rough = build.op("MatMulNBits", *operands, domain=MICROSOFT, accuracy_level=_INT8_ARITHMETIC, **shape)
+        rough = build.op("MatMulNBits", *operands, domain=MICROSOFT, accuracy_level=INT8_ARITHMETIC, **shape)
         _, best = build.ops(2, "TopK", rough, [_RESCORED], sorted=0)
         exact = build.op("MatMul", build.op("Sub", self._look_up(best), mean), build.op("Unsqueeze", final, [2]))
         return build.op("ScatterElements", rough, best, build.op("Squeeze", exact, [2]), axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from stapes.graphs import editing
-from stapes.graphs.editing import MICROSOFT, Builder, made_by, sole_user, with_constant
+from stapes.graphs.editing import MICROSOFT, Builder, head_shape, made_by, sole_user, with_constant, without_scale
 from stapes.graphs.fastconformer.positions import RelativePositions
 from stapes.graphs.reading import constant
 from stapes.interfaces import Floats
@@ -41,7 +41,7 @@ def _fuse(build: Builder, softmax: ir.Node, positions: dict[ir.Node, RelativePos
     joined = by_time and sole_user(by_time.outputs[0], "Reshape")
     if not (mix and by_time and joined) or tuple(by_time.attributes.get_ints("perm", ())) != _BY_HEAD:
         return False
-    scores, scale = _without_scale(softmax.inputs[0])
+    scores, scale = without_scale(softmax.inputs[0])
     total = made_by(scores, "Add")
     content, values = _product(total.inputs[0] if total else scores), _heads(mix.inputs[1])
     if not content or not values or values.order != _BY_HEAD or values.scale != 1:
@@ -93,9 +93,9 @@ def _product(scores: ir.Value | None) -> tuple[_Heads, _Heads] | None:
 
 
 def _heads(value: ir.Value | None) -> _Heads | None:
-    value, scale = _without_scale(value)
+    value, scale = without_scale(value)
     heads = None
-    if (split := made_by(value, "Reshape")) and split.inputs[0] and (shape := _last_two_sizes(split.inputs[1])):
+    if (split := made_by(value, "Reshape")) and split.inputs[0] and (shape := head_shape(split)):
         heads = _Heads(split.inputs[0], shape, np.zeros(shape, np.float32))
     elif (transpose := made_by(value, "Transpose")) and (inner := _heads(transpose.inputs[0])):
         heads = replace(inner, order=tuple(inner.order[axis] for axis in transpose.attributes.get_ints("perm", ())))
@@ -103,19 +103,3 @@ def _heads(value: ir.Value | None) -> _Heads | None:
         inner = _heads(added[0])
         heads = replace(inner, bias=added[1]) if inner and added[1].shape == inner.shape else None
     return heads and replace(heads, scale=heads.scale * scale)
-
-
-def _without_scale(value: ir.Value | None) -> tuple[ir.Value | None, float]:
-    node = made_by(value, "Mul", "Div")
-    if node and (operands := with_constant(node)) and operands[1].size == 1 and (factor := operands[1].item()):
-        return operands[0], factor if node.op_type == "Mul" else 1 / factor
-    return value, 1.0
-
-
-def _last_two_sizes(shape: ir.Value | None) -> tuple[int, int] | None:
-    """The number of heads and their size, from the shape given to a Reshape."""
-    parts = concat.inputs if (concat := made_by(shape, "Concat")) else [shape]
-    sizes: list[int] = []
-    for part in map(editing.evaluate, parts):
-        sizes += [-1] if part is None else part.tolist()
-    return (sizes[2], sizes[3]) if len(sizes) == 4 and min(sizes[2:]) > 0 else None
