@@ -46,6 +46,7 @@ def test_second_attempts(found, seconds, retried):
     [
         pytest.param("ask Cooper Netties now", "Ask Kubernetes now.", False, id="respelt"),
         pytest.param("Cooper Netties is down", "is down", True, id="shorter"),
+        pytest.param("Yes", ".", True, id="a short answer is gone"),
         pytest.param("turn on 742", "Seven, Four, Two.", True, id="a hotword that was heard is gone"),
         pytest.param("turn on the light", "turn on the light turn on the light", True, id="written twice"),
     ],

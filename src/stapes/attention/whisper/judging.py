@@ -53,7 +53,8 @@ def prompt_did_harm(prompted: Hypothesis, plain: Hypothesis, hotwords: Sequence[
     after, before = (_letters(decode_text(vocabulary, found.tokens)) for found in (prompted, plain))
     shorter = len(before) - len(after) > max(_RESPELLING_BYTES, _RESPELLING_SHARE * len(before))
     skipped = any(after.count(phrase) < before.count(phrase) for phrase in map(_letters, hotwords) if phrase)
-    return shorter or skipped or (_stumbled(prompted) and not _stumbled(plain))
+    emptied = bool(before) and not after
+    return shorter or emptied or skipped or (_stumbled(prompted) and not _stumbled(plain))
 
 
 def _stumbled(found: Hypothesis) -> bool:
