@@ -17,7 +17,7 @@ Part = TypeVar("Part")
 class PartLoader:
     def __init__(self, folder: Path, names: Sequence[str], settings: LoadSettings, *, remedy: str = "") -> None:
         """With a `remedy`, the published graphs will not do, and a refusal is raised with it."""
-        self.refusals = [] if settings.accelerate else ["accelerate=False"]
+        self.refusals = [] if settings.accelerate else ["accelerate is off"]
         self._folder = folder
         self._names = names
         self._settings = settings
