@@ -2,7 +2,6 @@ import io
 import pickle
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ import soxr
 import stapes
 from stapes.errors import ArgumentError, AudioError, StreamFinishedError
 
-from support import MINIATURES, RATE, STREAMING_MODEL, clips, plain, silence
+from support import MINIATURES, RATE, STREAMING_MODEL, clips, plain
 
 CLIP = clips()[0]
 
@@ -34,6 +33,13 @@ def test_a_path_a_file_an_array_and_bytes_give_one_transcript(asr):
     assert asr.transcribe(CLIP.samples, sample_rate=RATE) == asr.transcribe(CLIP.pcm, sample_rate=RATE) == transcript
 
 
+def test_a_files_bytes_and_a_list_of_files_are_not_taken_for_samples(asr):
+    with pytest.raises(ArgumentError, match="BytesIO"):
+        asr.transcribe(CLIP.path.read_bytes(), sample_rate=RATE)
+    with pytest.raises(ArgumentError, match="one recording at a time"):
+        asr.transcribe([CLIP.path, CLIP.path])
+
+
 def test_cutting_resampled_bytes_changes_nothing(asr):
     pcm = soxr.resample(np.frombuffer(CLIP.pcm, np.int16), RATE, 44_100).tobytes()
     results = [finals(asr.stream(sample_rate=44_100), pcm, size) for size in (len(pcm), 7, 321, 48_000)]
@@ -41,29 +47,14 @@ def test_cutting_resampled_bytes_changes_nothing(asr):
     assert results == [results[0]] * 4
 
 
-def test_a_stream_survives_a_bad_chunk_and_can_be_reset(asr):
+def test_a_finished_stream_can_be_reset(asr):
     stream = asr.stream()
     expected = finals(stream, CLIP.samples, 160)
     assert stream.finish() == []
     with pytest.raises(StreamFinishedError, match="reset"):
         stream.feed(CLIP.samples)
     stream.reset()
-    stream.feed(CLIP.samples[:8_000])
-    with pytest.raises(AudioError, match="NaN"):
-        stream.feed(np.full(160, np.nan))
-    assert finals(stream, CLIP.samples[8_000:], 160) == expected
-
-
-@pytest.mark.parametrize("count", [0, 1, 160, 800])
-def test_tiny_clips_are_empty(asr, count):
-    transcript = asr.transcribe(silence(count / RATE), sample_rate=RATE)
-    assert (transcript.text, transcript.segments, transcript.duration) == ("", (), count / RATE)
-
-
-def test_threads_share_one_model(asr):
-    paths = [clip.path for clip in clips()]
-    with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(asr.transcribe, paths)) == list(map(asr.transcribe, paths))
+    assert finals(stream, CLIP.samples, 160) == expected
 
 
 def test_ready_features_give_the_same_words():

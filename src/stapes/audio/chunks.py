@@ -1,5 +1,6 @@
 """From the chunks that a caller has, at any rate, to `Samples`."""
 
+import re
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any, TypeAlias
@@ -17,6 +18,8 @@ SAMPLE_RATES = range(2_000, 768_001)
 MAX_CHANNELS = 64
 MAX_AMPLITUDE = 32.0
 """30 dB over full scale. Floats beyond it are unscaled integers, not loud audio."""
+MEDIA_FILE = re.compile(rb"RIFF|ID3[\2-\4]|fLaC|OggS|\x1aE\xdf\xa3|FORM|\0\0\0.ftyp", re.DOTALL)
+"""How WAV, MP3, FLAC, Ogg, Matroska, AIFF and MP4 begin. Taken for PCM, they would give wrong words and no error."""
 
 _FLOAT32 = np.dtype(np.float32)
 _PCM16 = np.dtype("<i2")

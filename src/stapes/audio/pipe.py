@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from queue import Queue
 from threading import Thread
 
+from stapes.audio.chunks import MEDIA_FILE
 from stapes.errors import AudioError
 
 _READ_BYTES = 16_384
 _MOST_WAITING_READS = 4_096
-# MP3, FLAC, Ogg, Matroska, AIFF and MP4. Taken for PCM they would be noise, and give no words and no error.
-_ENCODED = re.compile(rb"ID3[\2-\4]|fLaC|OggS|\x1aE\xdf\xa3|FORM|\0\0\0.ftyp", re.DOTALL)
 _WAV_SAMPLES = re.compile(rb"data....", re.DOTALL)
 _PLAIN_FORMAT, _EXTENSIBLE_FORMAT = b"fmt (\0\0\0\x01\0", b"fmt (\0\0\0\xfe\xff"
 _REMEDY = "use `stapes transcribe`, or convert it with `ffmpeg -i INPUT -f s16le -ac 1 -ar 16000 -`"
@@ -32,9 +31,11 @@ class PcmPipe:
         self._bytes_read = self._bytes_taken = 0
         self._closed = False
         first = self._read_start()
-        if _ENCODED.match(first):
+        if first.startswith(b"RIFF"):
+            first = self._after_header(first)
+        elif MEDIA_FILE.match(first):
             raise AudioError(f"live audio must be mono 16-bit PCM, not an encoded file; {_REMEDY}")
-        self._first = self._after_header(first) if first.startswith(b"RIFF") else first
+        self._first = first
         Thread(target=self._read, daemon=True).start()
 
     def close(self) -> None:

@@ -10,7 +10,7 @@ from typing import BinaryIO, TypeAlias, cast
 
 import numpy as np
 
-from stapes.audio.chunks import Chunk, ChunkConverter, as_array, channel_axis, check_sample_rate
+from stapes.audio.chunks import MEDIA_FILE, Chunk, ChunkConverter, as_array, channel_axis, check_sample_rate
 from stapes.errors import ArgumentError, AudioError, AudioNotFoundError
 from stapes.interfaces import SAMPLE_RATE, Samples
 
@@ -36,6 +36,10 @@ class Recording:
             if sample_rate is not None:
                 raise ArgumentError("a file states its own sample rate; give sample_rate only with arrays or raw PCM")
             self._blocks = self._read_file(cast("str | BinaryIO", audio))
+        elif isinstance(audio, bytes | bytearray) and MEDIA_FILE.match(audio):
+            raise ArgumentError("these bytes are a file and not raw PCM; wrap them in io.BytesIO, with no sample_rate")
+        elif isinstance(audio, list | tuple) and audio and isinstance(audio[0], str | os.PathLike):
+            raise ArgumentError("give one recording at a time; threads may share a model to decode several at once")
         elif sample_rate is None:
             raise ArgumentError("samples need a sample_rate; to read a file's bytes, wrap them in io.BytesIO")
         else:
