@@ -71,7 +71,7 @@ def test_a_terminal_redraws_the_partial_line_within_its_width(monkeypatch):
     os.close(terminal)
     assert (plain(final), final[-1]) == (ONE.text, "\n")
     assert partials
-    assert all(len(partial.removeprefix("\x1b[2m").removesuffix("\x1b[0m")) < 12 for partial in partials)
+    assert all(len(partial.removeprefix("\x1b[2m").removesuffix("\x1b[0m") + "^C") < 12 for partial in partials)
 
 
 @pytest.fixture

@@ -122,7 +122,7 @@ def _redraw(segment: Segment) -> None:
     if segment.final:
         print(CLEAR_LINE + line, end="\n" if line else "", flush=True)
         return
-    # A line that wrapped could not be drawn over, so only its end is shown.
-    shown = fitting(line[::-1], shutil.get_terminal_size().columns - 2)
+    # A line that wrapped could not be drawn over, so only its end is shown, with room for an echoed ^C.
+    shown = fitting(line[::-1], shutil.get_terminal_size().columns - 4)
     tail = line if shown == len(line) else "…" + line[len(line) - shown :]
     print(CLEAR_LINE + click.style(tail, dim=True), end="", flush=True)
