@@ -62,6 +62,19 @@ def outcome(connection):
         return response.status, json.load(response).get("error", {}).get("code")
 
 
+def test_the_example_in_the_manual(server, capsys):
+    code = (ROOT / "docs/servers.md").read_text(encoding="utf-8").split("```python")[1].split("```")[0]
+    exec(code.replace("http://127.0.0.1:8000", server.url).replace("talk.mp3", str(ONE.path)), {})
+    assert plain(capsys.readouterr().out) == ONE.text
+
+
+def test_only_a_wrong_base_url_is_blamed_for_an_unknown_path(server, client):
+    with pytest.raises(openai.NotFoundError, match="must end in /v1"):
+        client.with_options(base_url=server.url).models.list()
+    with pytest.raises(openai.NotFoundError, match="/v1/files: Not Found'"):
+        client.files.list()
+
+
 def test_every_format(client):
     result = Transcription.model_validate(transcribe(client, include=["logprobs"]).to_dict())
     assert plain(result.text) == plain("".join(token.token for token in result.logprobs)) == ONE.text

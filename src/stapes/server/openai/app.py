@@ -103,7 +103,8 @@ def _check_key(request: Request, api_key: str | None) -> None:
 
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        remedy = "; the base URL must end in /v1" if error.status_code == 404 else ""
+        misdirected = error.status_code == 404 and not request.url.path.startswith("/v1")
+        remedy = "; the base URL must end in /v1" if misdirected else ""
         error = RefusalError(error.status_code, "invalid_request", f"{request.url.path}: {error.detail}{remedy}")
     elif isinstance(error, ClientDisconnect):
         error = RefusalError(400, "disconnected", "the client has left")
