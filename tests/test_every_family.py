@@ -1,17 +1,22 @@
 """What holds for every family with trained weights: none has the faults that users of similar software meet."""
 
+import os
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
+import jiwer
 import numpy as np
 import pytest
 import soxr
 
 import stapes
 from stapes.audio.recording import read_samples
+from stapes.errors import ModelError
+from stapes.writers.cues import CueLimits, make_cues
 
-from support import MINIATURES, RATE, ROOT, clips, silence
+from support import MINIATURES, RATE, ROOT, clear_clips, clips, silence
 
 COMMAND = clips()[0].samples, clips()[0].text
 SENTENCE = read_samples(ROOT / "examples/hello.wav"), "this is a short recording to test speech recognition"
@@ -92,8 +97,31 @@ def test_the_result_does_not_depend_on_how_the_audio_is_cut(family):
 def test_silence_faint_noise_and_tiny_clips_give_nothing(family, n_samples, level):
     audio = level * np.random.default_rng(0).standard_normal(n_samples)
     for language in ("en", "de"):
-        assert family.transcribe(audio, language=language).segments == ()
+        transcript = family.transcribe(audio, language=language)
+        assert (transcript.text, transcript.segments, transcript.duration) == ("", (), n_samples / RATE)
     assert family.stream(audio, 1600) == []
+
+
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "zipformer-streaming"])
+def test_a_sliver_of_speech_is_too_short_to_be_a_piece(name):
+    family = Family(name)
+    assert [family.hear(trimmed(family.speech)[:n_samples]) for n_samples in (1, 160, 800)] == [[]] * 3
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in FAMILIES if name != "whisper"]
+)  # It would take the repeats for a loop.
+def test_ninety_seconds_with_no_pause_are_all_transcribed_and_make_readable_subtitles(name):
+    speech = [trimmed(clip.samples) for clip in clear_clips()] * 5
+    said = " ".join([clip.text for clip in clear_clips()] * 5)
+    assert sum(map(len, speech)) > 90 * RATE
+    transcript, limits = Family(name).transcribe(*speech), CueLimits()
+    assert jiwer.wer(said, " ".join(words_of(transcript.segments))) < 0.03
+    cues = make_cues(transcript, limits)
+    assert " ".join(line for cue in cues for line in cue.lines) == transcript.text
+    assert max(round(cue.end - cue.start, 3) for cue in cues) <= limits.seconds
+    assert max(len(cue.lines) for cue in cues) <= limits.lines
+    assert max(len(line) for cue in cues for line in cue.lines) <= limits.width
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -125,3 +153,31 @@ def test_eight_threads_share_a_model_and_get_the_single_thread_results(family):
     expected = [family.transcribe(lead, family.speech) for lead in leads]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda lead: family.transcribe(lead, family.speech), leads)) == expected
+
+
+@pytest.mark.parametrize("file", ["zipformer-offline/tokens.txt", "canary/vocab.txt"])
+def test_a_token_list_saved_on_windows_gives_the_same_transcript(file, tmp_path):
+    name = file.partition("/")[0]
+    folder, family = shutil.copytree(MINIATURES / name, tmp_path / name), Family(name)
+    (tmp_path / file).write_bytes(b"\xef\xbb\xbf" + (MINIATURES / file).read_bytes().replace(b"\n", b"\r\n\r\n"))
+    transcript = stapes.load(folder, accelerate=False).transcribe(family.speech, sample_rate=RATE, language="en")
+    assert transcript.text == family.transcribe(family.speech).text
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        "zipformer-offline/encoder.int8.onnx",
+        "zipformer-offline/tokens.txt",
+        "canary/encoder-model.onnx",
+        "canary/decoder-model.onnx",
+        "canary/vocab.txt",
+        "canary/config.json",
+    ],
+)
+def test_a_file_that_was_cut_short_is_named(file, tmp_path):
+    name, _, file_name = file.partition("/")
+    folder = shutil.copytree(MINIATURES / name, tmp_path / name)
+    os.truncate(tmp_path / file, (tmp_path / file).stat().st_size // 2)
+    with pytest.raises(ModelError, match=file_name):
+        stapes.load(folder)

@@ -4,13 +4,12 @@ import re
 import runpy
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 
 import stapes
 from stapes import AttentionOptions
 
-from support import MINIATURES, RATE, ROOT, clips, silence
+from support import MINIATURES, RATE, ROOT, clips
 
 CLIPS = clips()
 DIGITS = next(clip for clip in CLIPS if clip.text == "nine one five zero three")
@@ -71,36 +70,7 @@ def test_the_examples_filter_allows_only_its_pattern(asr):
     assert hear(asr, DIGITS.samples, options=AttentionOptions(score_filter=score_filter)).text == DIGITS.text
 
 
-def test_silence_faint_noise_and_tiny_clips_give_no_text(asr):
-    noise = np.random.default_rng(0).normal(0, 1e-3, 5 * RATE)
-    for samples in (silence(5), noise, *(DIGITS.samples[4000 : 4000 + n] for n in (0, 1, 160, 800))):
-        assert [hear(asr, samples, language).text for language in ("en", "de")] == ["", ""]
-
-
-@pytest.mark.parametrize("decibels", [-30, 12])
-def test_quiet_and_clipped_speech_is_heard(asr, decibels):
-    assert hear(asr, np.clip(DIGITS.samples * 10 ** (decibels / 20), -1, 1)).text == DIGITS.text
-
-
-@pytest.mark.parametrize(("gap", "times"), [(0.3, 2), (2, 2), (3, 20)])
-def test_a_sentence_said_again_is_written_again(asr, gap, times):
-    transcript = hear(asr, np.tile(np.concatenate([DIGITS.samples, silence(gap)]), times))
-    assert transcript.text == " ".join([DIGITS.text] * times)
-    assert not any(segment.truncated for segment in transcript.segments)
-
-
-def test_a_stream_answers_at_each_pause_however_it_is_fed(asr):
-    samples = np.concatenate([CLIPS[0].samples, silence(1.2), DIGITS.samples])
-    results = []
-    for size in (7, 160, 48_000):
-        stream = asr.stream(language="en", options=BARE)
-        early = [segment for at in range(0, len(samples), size) for segment in stream.feed(samples[at : at + size])]
-        results.append((early, stream.finish()))
-    assert [[segment.text for segment in part] for part in results[0]] == [[CLIPS[0].text], [DIGITS.text]]
-    assert results[0] == results[1] == results[2]
-
-
-def test_threads_share_a_model(asr):
+def test_threads_share_a_model_in_beam_search(asr):
     with ThreadPoolExecutor(3) as pool:
         texts = list(pool.map(lambda clip: hear(asr, clip.samples, beam_size=2).text, CLIPS))
     assert texts == [clip.text for clip in CLIPS]
