@@ -71,7 +71,7 @@ def test_the_example_in_the_manual(server, capsys):
 def test_only_a_wrong_base_url_is_blamed_for_an_unknown_path(server, client):
     with pytest.raises(openai.NotFoundError, match="must end in /v1"):
         client.with_options(base_url=server.url).models.list()
-    with pytest.raises(openai.NotFoundError, match="/v1/files: Not Found'"):
+    with pytest.raises(openai.NotFoundError, match=r"/v1/files: Not Found(?!;)"):
         client.files.list()
 
 
