@@ -118,7 +118,11 @@ class Diarizer:
     ) -> list[Turn]:
         """Find the turns in a path or binary file of any format and length, or an array at `sample_rate`, by start."""
         recording = Recording(audio, sample_rate, progress)
-        activity = self.using(latency=latency, max_speakers=max_speakers).open_activity(live=False)
+        return self.using(latency=latency, max_speakers=max_speakers).turns_in(recording, options)
+
+    def turns_in(self, recording: Recording, options: TurnOptions | None = None) -> list[Turn]:
+        """`diarize`, for a caller who also wants the recording's duration and damage."""
+        activity = self.open_activity(live=False)
         finder = TurnStream(activity.n_speakers, _checked(options))
         turns = [turn for block in recording for turn in finder.feed(activity.accept(block))]
         turns += finder.finish(activity.flush(), recording.duration)

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import wave
 from pathlib import Path
@@ -59,6 +60,13 @@ def test_a_bad_file_does_not_stop_the_others(stapes, talk):
     status, out, errors = stapes(*DIARIZE, "notes.wav", "missing.wav", talk, "-f", "json", "--max-speakers", 1)
     assert (status, len(errors)) == (1, 2)
     assert [turn["speaker"] for turn in json.loads(out)["turns"]] == [0, 0]
+
+
+def test_a_truncated_file_gives_the_turns_that_it_has_and_fails(stapes, talk):
+    os.truncate(talk, len(PCM) // 2)
+    status, out, _ = stapes(*DIARIZE, talk, "-f", "json")
+    fields = json.loads(out)
+    assert (status, "cut short" in fields["damage"], fields["turns"][0]["speaker"]) == (1, True, 0)
 
 
 def test_transcribe_names_the_speakers(stapes, talk):

@@ -1,15 +1,18 @@
 """The files of a batch: which recordings it has, where each one's result goes, and writing it."""
 
 import os
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
+from typing import BinaryIO
 
 from stapes.errors import StorageError
+from stapes.writers.display import printable
 
-STANDARD_INPUT = Path("-")
+_STANDARD_INPUT = Path("-")
 
 _MEDIA_SUFFIXES = """
 .3g2 .3ga .3gp .aac .ac3 .aif .aifc .aiff .amr .ape .asf .au .avi .awb .caf .dss .dts .eac3 .flac .flv .gsm .m2ts .m4a
@@ -25,6 +28,15 @@ class Job:
     stem: PurePath
     """Where the result goes within an output folder, less its suffix. No two jobs have the same."""
 
+    @property
+    def audio(self) -> Path | BinaryIO:
+        return sys.stdin.buffer if self.path == _STANDARD_INPUT else self.path
+
+    @property
+    def heading(self) -> str:
+        """What stands above its result among those of other recordings."""
+        return f"==> {printable(str(self.path))} <==\n"
+
 
 def plan(inputs: Sequence[Path]) -> tuple[list[Job], list[str]]:
     """Return the recordings among these files and folders, each once, and what is wrong with any other input."""
@@ -33,7 +45,7 @@ def plan(inputs: Sequence[Path]) -> tuple[list[Job], list[str]]:
     for given in inputs:
         for path, relative in _recordings(given, complaints):
             try:
-                size = 1 if path == STANDARD_INPUT else max(path.stat().st_size, 1)
+                size = 1 if path == _STANDARD_INPUT else max(path.stat().st_size, 1)
             except OSError as error:
                 remedy = "; download it first" if path.parts[0] in ("http:", "https:") else ""
                 complaints.append(f"cannot read {path}: {error.strerror}{remedy}")
@@ -44,7 +56,7 @@ def plan(inputs: Sequence[Path]) -> tuple[list[Job], list[str]]:
 
 
 def _recordings(given: Path, complaints: list[str]) -> Iterator[tuple[Path, PurePath]]:
-    if given == STANDARD_INPUT:
+    if given == _STANDARD_INPUT:
         yield given, PurePath("stdin")
     elif given.is_dir():
         suffixes = set(_MEDIA_SUFFIXES.split())

@@ -1,24 +1,25 @@
 """`stapes diarize`: who spoke when."""
 
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from stapes.catalog import DEFAULT_DIARIZER
-from stapes.cli.batch import STANDARD_INPUT, Job, plan
+from stapes.cli.batch import Job, plan
 from stapes.cli.options import diarizer_options, load_arguments, load_configured_diarizer, model_options
 from stapes.cli.terminal import ProgressBar, say
 from stapes.diarization.options import TURN_PRESETS, TurnOptions
 from stapes.errors import AudioError, AudioNotFoundError
 from stapes.results import Turn
-from stapes.writers.display import printable
 from stapes.writers.formats import json_line, rounded
 from stapes.writers.turns import PLOT_SUFFIXES, new_figure, plot_timeline, rttm, turn_fields, turn_table
+
+if TYPE_CHECKING:
+    from stapes.audio.recording import Recording
 
 
 @click.command()
@@ -44,6 +45,8 @@ def diarize(inputs: tuple[Path, ...], format: str, plot: Path | None, **given: A
 
     INPUTS are audio or video files, folders of them, or - for standard input.
     """
+    from stapes.audio.recording import Recording
+
     options = TurnOptions.preset(given["preset"], median_window=given["median_window"])
     batch, complaints = plan(inputs)
     several = len(batch) + len(complaints) > 1
@@ -52,19 +55,21 @@ def diarize(inputs: tuple[Path, ...], format: str, plot: Path | None, **given: A
         say(f"error: {complaint}")
     if not batch:
         return 1
-    find_turns = partial(load_configured_diarizer(load_arguments(given), given).diarize, options=options)
+    diarizer = load_configured_diarizer(load_arguments(given), given)
     failed = bool(complaints)
     with closing(ProgressBar([job.size for job in batch])) as bar:
         for index, job in enumerate(batch):
+            recording = Recording(job.audio, progress=partial(bar.follow, index, job.path.name))
             try:
-                turns, duration = _run(find_turns, job, partial(bar.move, index, job.path.name))
+                turns = diarizer.turns_in(recording, options)
             except (AudioError, AudioNotFoundError) as error:
                 say(f"error: {error}")
                 failed = True
                 continue
-            bar.print(_render(job, turns, duration, format, several))
+            failed |= recording.damage is not None
+            bar.print(_render(job, turns, recording, format, several))
             if draw:
-                draw(turns, duration)
+                draw(turns, recording.duration)
     return int(failed)
 
 
@@ -77,23 +82,10 @@ def _plotter(file: Path, several: bool) -> Callable[[Sequence[Turn], float], Non
     return partial(plot_timeline, new_figure(), file=file)
 
 
-def _run(find_turns: Callable[..., list[Turn]], job: Job, move: Callable[[float], None]) -> tuple[list[Turn], float]:
-    """Return the recording's turns and its duration."""
-    duration = 0.0
-
-    def progress(done: float, total: float | None) -> None:
-        nonlocal duration
-        duration = done
-        move(done / total if total else 0.0)
-
-    turns = find_turns(sys.stdin.buffer if job.path == STANDARD_INPUT else job.path, progress=progress)
-    return turns, duration
-
-
-def _render(job: Job, turns: Sequence[Turn], duration: float, format: str, several: bool) -> str:
+def _render(job: Job, turns: Sequence[Turn], recording: "Recording", format: str, several: bool) -> str:
     if format == "rttm":
         return rttm(turns, str(job.stem))
     if format == "json":
-        fields = {"file": str(job.path), "duration": rounded(duration), "turns": list(map(turn_fields, turns))}
-        return json_line(fields) + "\n"
-    return (f"==> {printable(str(job.path))} <==\n" if several else "") + turn_table(turns)
+        fields = {"file": str(job.path), "duration": rounded(recording.duration), "damage": recording.damage}
+        return json_line(fields | {"turns": list(map(turn_fields, turns))}) + "\n"
+    return (job.heading if several else "") + turn_table(turns)

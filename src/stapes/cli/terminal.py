@@ -60,6 +60,10 @@ class ProgressBar:
                 self._bar.update((fraction - self._done[index]) * self._weights[index])
                 self._done[index] = fraction
 
+    def follow(self, index: int, name: str, done: float, total: float | None) -> None:
+        """Move by the seconds that a `progress` function is given."""
+        self.move(index, name, done / total if total else 0.0)
+
     def print(self, text: str) -> None:
         """Write results to standard output, which may be the same terminal."""
         with self._lock:

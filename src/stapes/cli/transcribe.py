@@ -1,7 +1,6 @@
 """`stapes transcribe`: recordings to text, JSON or subtitles."""
 
 import os
-import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing
@@ -13,7 +12,7 @@ from typing import Any
 
 import click
 
-from stapes.cli.batch import STANDARD_INPUT, Job, plan, write_whole
+from stapes.cli.batch import Job, plan, write_whole
 from stapes.cli.options import decoding_arguments, decoding_options, load_recognizer, model_options
 from stapes.cli.terminal import ProgressBar, say
 from stapes.errors import ArgumentError, StapesError, StorageError
@@ -59,8 +58,7 @@ class _Output:
             return "".join(printable(str(file)) + "\n" for file in files.values())
         if self.formats == ("json",):
             return json_line({"file": str(job.path)} | transcript_fields(transcript)) + "\n"
-        heading = f"==> {printable(str(job.path))} <==\n" if self.several else ""
-        return heading + render(transcript, self.formats[0], self.limits)
+        return (job.heading if self.several else "") + render(transcript, self.formats[0], self.limits)
 
 
 @click.command()
@@ -138,10 +136,10 @@ def _run(
         def progress(done: float, total: float | None) -> None:
             if stopping.is_set():
                 raise CancelledError
-            bar.move(index, job.path.name, done / total if total else 0.0)
+            bar.follow(index, job.path.name, done, total)
 
         try:
-            transcript = transcribe(sys.stdin.buffer if job.path == STANDARD_INPUT else job.path, progress=progress)
+            transcript = transcribe(job.audio, progress=progress)
             return output.deliver(job, transcript), transcript.damage is None
         except ArgumentError:
             raise  # It would be the same for every recording.
