@@ -1,11 +1,6 @@
-import re
 import shutil
 import subprocess
 import sys
-
-import pytest
-
-import stapes
 
 from support import ROOT, STREAMING_MODEL, clips, plain
 
@@ -33,15 +28,3 @@ def test_asyncio_keeps_its_sources_apart():
     lines = run("asyncio_streams.py", *(clip.path for clip in CLIPS)).stdout.splitlines()
     heard = {path: plain(text) for path, _, text in (line.rpartition(": ") for line in lines)}
     assert heard == {str(clip.path): clip.text for clip in CLIPS}
-
-
-@pytest.mark.parametrize("page", ["python.md", "streaming.md"])
-def test_the_python_in_the_docs_runs(page, tmp_path, monkeypatch, capsys):
-    load = stapes.load
-    monkeypatch.setattr(stapes, "load", lambda _name, **settings: load(STREAMING_MODEL, **settings))
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(CLIPS[0].path, "talk.mp3")
-    names = {"samples": CLIPS[0].samples, "microphone": [CLIPS[0].samples.repeat(3)]}
-    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL):
-        exec(code, names)
-    assert CLIPS[0].text in plain(capsys.readouterr().out)

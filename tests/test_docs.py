@@ -1,0 +1,58 @@
+"""The manual's code runs, and its options exist."""
+
+import re
+import shutil
+
+import click
+import pytest
+
+import stapes
+from stapes.catalog import CATALOG
+from stapes.cli import stapes as command_line
+
+from support import MINIATURES, ROOT, STREAMING_MODEL, clips, plain
+
+CLIP = clips()[0]
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
+SMALL_MODELS = {"whisper": "whisper-tiny", "zipformer": STREAMING_MODEL, "canary": MINIATURES / "canary"}
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"```(?:{language})\n(.*?)```", text_of(page), re.DOTALL)
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@each([page for page in PAGES if blocks(page, "python") and page.name != "servers.md"])  # test_openai.py runs that one.
+def test_the_python_runs(page, tmp_path, monkeypatch, capsys):
+    load, load_diarizer = stapes.load, stapes.load_diarizer
+    monkeypatch.setattr(stapes, "load", lambda name, **_: load(SMALL_MODELS[CATALOG[name].family], threads=1))
+    monkeypatch.setattr(stapes, "load_diarizer", lambda name: load_diarizer(MINIATURES / CATALOG[name].family))
+    monkeypatch.chdir(tmp_path)
+    for name in ("talk.mp3", "meeting.wav"):
+        shutil.copy(CLIP.path, name)
+    names = {"stapes": stapes, "samples": CLIP.samples, "microphone": [CLIP.samples.repeat(3)]}
+    code = "\n".join(blocks(page, "python"))
+    exec(code, names)
+    assert ("turn on the light" in plain(capsys.readouterr().out)) == ("print(" in code)
+
+
+def test_every_command_in_the_manual_parses():
+    pattern = re.compile(rf"stapes ({'|'.join(command_line.commands)})\b([^`#<>|\n]*)")
+    lines = [found for page in PAGES for found in pattern.findall(text_of(page).replace("\\\n", ""))]
+    assert {name for name, _ in lines} == set(command_line.commands)
+    for name, arguments in lines:
+        command = command_line.commands[name]
+        command.make_parser(click.Context(command)).parse_args(arguments.split())
+
+
+def test_the_readme_lists_every_page_and_the_models_page_every_model():
+    readme, models = text_of(ROOT / "README.md"), text_of(ROOT / "docs/models.md")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"](docs/{page.name}) |" not in readme] == []
+    assert [name for name in CATALOG if f"| `{name}` |" not in models] == []
