@@ -30,10 +30,10 @@ def test_chinese_is_scored_apart_and_by_character():
 
 def test_one_long_recording_can_still_be_resampled():
     words = np.random.default_rng(0).choice(["red", "green", "blue", "white"], 500)
-    spoiled = np.where(np.arange(500) % 10, words, "black")
+    spoiled = np.where(np.arange(500) % 25 > 1, words, "black")
     [[ours], [theirs]] = score([Reference(" ".join(words))], [[" ".join(words)], [" ".join(spoiled)]])
-    assert (ours.rate, theirs.rate) == (0, 0.1)
-    assert theirs.difference[0] < -0.1 < theirs.difference[1] < 0
+    assert (ours.rate, theirs.rate) == (0, 0.08)
+    assert theirs.difference[0] < -0.08 < theirs.difference[1] < 0
 
 
 def test_the_bootstrap_is_paired_seeded_and_as_wide_as_theory_says():
