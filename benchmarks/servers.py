@@ -6,7 +6,8 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,28 +42,23 @@ class Server:
     wyoming_port: int
     client: OpenAI
 
-    @contextmanager
-    def connect(self) -> Iterator[BinaryIO]:
-        with socket.create_connection(("127.0.0.1", self.wyoming_port)) as connection:
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # As asyncio's clients do.
-            with connection.makefile("rwb") as wire:
-                yield wire
+    def connect(self) -> socket.socket:
+        connection = socket.create_connection(("127.0.0.1", self.wyoming_port))
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # As asyncio's clients do.
+        return connection
 
-    def speak(self, pieces: Iterator[Samples] | Sequence[Samples], *, hang_up: bool = False) -> float:
+    def speak(self, pieces: Iterable[Samples]) -> float:
         """Send an utterance over Wyoming. Return the seconds from `audio-stop` to `transcript`."""
-        with self.connect() as wire:
-            write_event(AudioStart(**_FORMAT).event(), wire)
-            for piece in pieces:
-                write_event(AudioChunk(**_FORMAT, audio=pcm_bytes(piece)).event(), wire)
-            if hang_up:
-                return 0
+        with self.connect() as connection, connection.makefile("wb") as wire, ThreadPoolExecutor(1) as reader:
+            answered = reader.submit(_await_transcript, connection)  # Unread text would stall a long utterance.
+            _send_audio(pieces, wire)
             started = time.perf_counter()
             write_event(AudioStop().event(), wire)
-            while (event := read_event(wire)) and not Transcript.is_type(event.type):
-                pass
-            if event is None:
-                raise RuntimeError("the server sent no transcript")
-            return time.perf_counter() - started
+            return answered.result() - started
+
+    def hang_up(self, pieces: Iterable[Samples]) -> None:
+        with self.connect() as connection, connection.makefile("wb") as wire:
+            _send_audio(pieces, wire)
 
     def upload(self, file: Path) -> str:
         return self.client.audio.transcriptions.create(file=file, model="whisper-1").text
@@ -70,6 +66,22 @@ class Server:
     def megabytes(self) -> float:
         """What it holds now. This needs Linux."""
         return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[0]) * 1024 / 1e6
+
+
+def _send_audio(pieces: Iterable[Samples], wire: BinaryIO) -> None:
+    write_event(AudioStart(**_FORMAT).event(), wire)
+    for piece in pieces:
+        write_event(AudioChunk(**_FORMAT, audio=pcm_bytes(piece)).event(), wire)
+
+
+def _await_transcript(connection: socket.socket) -> float:
+    with connection.makefile("rb") as wire:
+        while event := read_event(wire):
+            if Transcript.is_type(event.type):
+                return time.perf_counter()
+            if event.type == "error":
+                raise RuntimeError(f"the server says: {event.data}")
+    raise RuntimeError("the server sent no transcript")
 
 
 @contextmanager

@@ -76,9 +76,9 @@ def server_memory() -> Figures:
 
 
 def _five_requests(server: Server, speech: Samples, good: Path, bad: Path) -> None:
-    server.speak(pieces_of(speech, 0.1), hang_up=True)
-    with server.connect() as wire:
-        wire.write(b"not an event\n")
+    server.hang_up(pieces_of(speech, 0.1))
+    with server.connect() as connection:
+        connection.sendall(b"not an event\n")
     with suppress(BadRequestError):
         server.upload(bad)
     server.upload(good)
