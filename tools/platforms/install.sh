@@ -16,7 +16,7 @@ build_distributions() {
     "$tools/bin/uv" build -q --python "$python" --out-dir "$work/dist" >"$work/build.log" 2>&1 || fail "$(cat "$work/build.log")"
     # The sdist holds what a build reads, and the wheel has a compiled module in place of each Cython source.
     local sources
-    sources=$(git ls-files CMakeLists.txt LICENSE README.md pyproject.toml csrc src)
+    sources=$(git ls-files CHANGELOG.md CMakeLists.txt LICENSE README.md pyproject.toml csrc src)
     diff <(printf '%s\n' PKG-INFO $sources | sort) <(tar -tf "$work"/dist/*.tar.gz | cut -d/ -f2- | sort) ||
         fail "the sdist lacks (<) or should not hold (>) these files"
     diff <(printf '%s\n' src/stapes/_cython.pyx $sources | sed -n '/\.pxd$/d; s/\.pyx$/.so/; s|^src/||p' | sort) \
