@@ -29,7 +29,8 @@ def weights_folder(model: ir.Model) -> str | None:
 
 def serialize(model: ir.Model) -> bytes:
     """The graph, in which external weights are only references."""
-    return ir.to_proto(model).SerializeToString()
+    serialized: bytes = ir.to_proto(model).SerializeToString()
+    return serialized
 
 
 def constant(value: ir.Value | None) -> NDArray[Any] | None:
