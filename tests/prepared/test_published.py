@@ -10,6 +10,7 @@ import pytest
 
 import stapes
 from stapes.errors import ModelError
+from stapes.prepared.cache import entries
 
 from reference.cohere import write_export
 from support import MINIATURES, clips
@@ -50,6 +51,7 @@ def test_cohere(tmp_path, variant, accelerate):
 )
 def test_other_recognizers(tmp_path, miniature, graph):
     asr = stapes.load(with_external_weights(miniature, graph, tmp_path / "snapshot"), threads=1)
+    assert tmp_path / "snapshot" / graph in [entry.sources[0] for entry in entries() if entry.sources]
     assert asr.info == stapes.load(MINIATURES / miniature, threads=1).info
     assert asr.transcribe(CLIP.path, language="en").text.lower().rstrip(".") == CLIP.text
 

@@ -37,8 +37,9 @@ class PartLoader:
     ) -> Part:
         """Open the prepared form of a graph if there is one. `build` takes the entry's folder and the graph's file."""
         source = self._folder / graph
+        _, *weights = with_weights(graph, self._names)
         # Resolved, since a prepared graph may record where the published weights really lie.
-        sources = [(self._folder / name).resolve() for name in with_weights(graph, self._names)]
+        sources = [source, *((self._folder / name).resolve() for name in weights)]
 
         part = None
         try:
