@@ -59,6 +59,7 @@ def test_other_families_are_left_alone(names):
         (X_ASR, {}, "several variants.*160ms.*1920ms"),
         (X_ASR, {"variant": "60ms"}, "no variant '60ms'.*160ms"),
         (["encoder-160ms.onnx", "decoder-160ms.onnx", "joiner-480ms.onnx", "tokens.txt"], {}, "joiner-160ms.onnx"),
+        ([*graphs(""), "tokens.txt"], {"variant": "160ms"}, "only one model; leave out variant"),
         (["decoder.onnx", "joiner.onnx", "tokens.txt"], {}, "encoder.onnx"),
         (graphs(""), {}, "tokens.txt is missing"),
         ([*graphs("", ".int8"), "tokens.txt"], {"precision": "float32"}, "only encoder.int8.onnx"),

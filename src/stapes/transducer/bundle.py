@@ -51,6 +51,8 @@ def _choose_variant(variants: dict[tuple[str, str], Graphs], wanted: str | None)
         as_whole_words = re.compile(rf"(?<![^\W_]){re.escape(wanted)}(?![^\W_])")
         exact = [variant for variant in variants if label(variant) == wanted]
         matching = exact or [variant for variant in variants if as_whole_words.search(label(variant))]
+        if not matching and len(variants) == 1:
+            raise ArgumentError(f"there is no variant {wanted!r}, only one model; leave out variant")
         if not matching:
             raise ArgumentError(f"there is no variant {wanted!r}; choose from {', '.join(map(label, variants))}")
     complete = [variant for variant in matching if not missing(variant)]
