@@ -63,8 +63,6 @@ def _check_language(language: str | None, known: tuple[str, ...], abilities: Abi
         return known[0]
     if language is None and not abilities.detects_language:
         raise ArgumentError(f"{abilities.name} cannot detect the language; set language to one of {', '.join(known)}")
-    if language is not None and language not in known:
-        raise ArgumentError(f"{abilities.name} does not know the language {language!r}; it knows {', '.join(known)}")
     return language
 
 
