@@ -16,10 +16,24 @@ _LIMITS = {
 }
 _WIDEST_MEDIAN = 1001
 
-TURN_PRESETS: Final = {
-    "callhome": (),
-    "dihard3": (0.56, 1.0, 0.063, 0.002, 0.007, 0.151),
-    "plain": (0.5, 0.5, 0.0, 0.0, 0.0, 0.0),
+TURN_PRESETS: Final[dict[str, dict[str, Any]]] = {
+    "callhome": {},
+    "dihard3": {
+        "onset": 0.56,
+        "offset": 1.0,
+        "pad_onset": 0.063,
+        "pad_offset": 0.002,
+        "min_duration_on": 0.007,
+        "min_duration_off": 0.151,
+    },
+    "plain": {
+        "onset": 0.5,
+        "offset": 0.5,
+        "pad_onset": 0,
+        "pad_offset": 0,
+        "min_duration_on": 0,
+        "min_duration_off": 0,
+    },
 }
 
 
@@ -50,4 +64,4 @@ class TurnOptions:
         """NVIDIA's settings: "callhome" for conversations, "dihard3" for varied recordings, or a "plain" threshold."""
         if name not in TURN_PRESETS:
             raise ArgumentError(f"there is no preset {name!r}; choose from {', '.join(TURN_PRESETS)}")
-        return cls(**{**dict(zip(_LIMITS, TURN_PRESETS[name], strict=False)), **changes})
+        return cls(**TURN_PRESETS[name] | changes)
