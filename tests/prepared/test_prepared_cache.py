@@ -110,7 +110,7 @@ def test_no_room_anywhere_is_explained_and_leaves_nothing(model):
 
     with pytest.raises(StorageError, match=r"No space.*STAPES_CACHE"):
         model.load(build=fill)
-    assert sum(entry.size for entry in cache.entries()) == 0
+    assert cache.entries() == []
     assert model.load() == "WEIGHTS"
 
 

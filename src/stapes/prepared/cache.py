@@ -96,13 +96,13 @@ def load_prepared(
 
 
 def entries() -> list[Entry]:
-    """List what is stored, unfinished entries included."""
+    """List what is stored, unfinished entries included. An empty folder may be about to be locked by its builder."""
     found = []
     for folder in sorted(cache_folder().glob("*/")):
         manifest = _read_manifest(folder) or {"recipe": "unfinished", "sources": []}
         with suppress(FileNotFoundError):
-            size = sum(file.stat().st_size for file in folder.iterdir())
-            found.append(Entry(folder, manifest["recipe"], tuple(map(Path, manifest["sources"])), size))
+            if sizes := [file.stat().st_size for file in folder.iterdir()]:
+                found.append(Entry(folder, manifest["recipe"], tuple(map(Path, manifest["sources"])), sum(sizes)))
     return found
 
 
@@ -118,9 +118,7 @@ def remove(entry: Entry) -> bool:
 
 def _remove_orphans() -> None:
     for entry in entries():
-        source_gone = not all(map(os.path.exists, entry.sources))
-        abandoned = not entry.sources and entry.size > 0  # An empty folder is about to be locked by its builder.
-        if source_gone or abandoned:
+        if not entry.sources or not all(map(os.path.exists, entry.sources)):
             remove(entry)
 
 
