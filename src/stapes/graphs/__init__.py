@@ -1,1 +1,1 @@
-"""Reading and rewriting ONNX graphs. Imported only while a model is being prepared."""
+"""Reading and rewriting ONNX graphs. Imported only to prepare a model, or to follow links to its weights."""

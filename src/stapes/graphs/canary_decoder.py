@@ -3,7 +3,7 @@
 As published, it remembers hidden states, and at every step projects them and the encoder's states to keys and values
 again. The split gives two graphs that compute the same for one unpadded clip:
 
-    cross: encoder_embeddings -> cross.N
+    cross: encoder_embeddings -> projected.N, which the step takes as cross.N
     step:  input_ids, position, cross.N, past.N -> logits, present.N
 
 Only attention is replaced. Everything else, quantised or not, stays as the exporter wrote it.

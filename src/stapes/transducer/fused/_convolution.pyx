@@ -46,7 +46,7 @@ cdef class Convolution:
         add_projection(run, self.output, filtered, x)
 
     cdef void _add_within_chunk(self, Run* run, Matrix chunk, Matrix out) noexcept nogil:
-        """Chunks are shorter than the filter, so each frame uses only the taps that fall inside."""
+        """Each frame uses only the taps that fall inside its chunk, which is often shorter than the filter."""
         cdef Taps whole = self.within_chunk.taps, taps = whole
         cdef Py_ssize_t frame, channel, first, centre = whole.per_line // 2
         cdef const float* scales
