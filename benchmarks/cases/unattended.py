@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from benchmarks.data import MINIATURES, miniature_speech, read_speech, standin
 from benchmarks.figures import Figure, Figures, case, slow_case
 from stapes.interfaces import SAMPLE_RATE, Samples
 
-HOURS = 24
+HOURS = 38  # Past 2**31 samples.
 _PREPARE = """
 import sys, stapes
 from stapes.bench.startup import peak_megabytes
@@ -40,19 +41,21 @@ def preparing() -> Figures:
 
 @slow_case
 def endurance() -> Figures:
-    """A day of audio through one stream of each miniature, in pieces of a second."""
+    """38 hours of audio through one stream of each miniature, in pieces of a second."""
     minute = np.split(miniature_speech(60), 60)
     streams = {
         "transducer": stapes.load(MINIATURES / "zipformer-streaming", threads=1).stream(),
         "diarizer": stapes.load_diarizer(MINIATURES / "sortformer", threads=1).stream(),
     }
     for name, stream in streams.items():
-        seconds, megabytes, n_results = zip(*_hours(stream, minute), strict=True)
+        seconds, megabytes, n_results, ends = zip(*_hours(stream, minute), strict=True)
         detail = f"{megabytes[0]:.1f} MB after one hour, {megabytes[-1]:.1f} MB after {HOURS}"
         yield Figure(f"{name}: growth of memory", megabytes[-1] - megabytes[0], "MB", at_most=2, detail=detail)
-        first, last = np.median(seconds[:3]), np.median(seconds[-3:])
+        first, last = median(seconds[:3]), median(seconds[-3:])
         detail = f"{first:.2f} s and {last:.2f} s of CPU; {n_results[0]} and {n_results[-1]} results"
         yield Figure(f"{name}: last hours over first", last / first, "x", at_most=1.15, detail=detail)
+        drift = ends[-1] - ends[1] - 3600 * (HOURS - 2)
+        yield Figure(f"{name}: drift of the clock", abs(drift), "s", at_most=0.5)
 
 
 @case
@@ -82,10 +85,10 @@ def _first_load(model: str, precision: str = "auto", at_most: float | None = Non
     return Figure(f"{Path(model).name}, {precision}", float(printed), "MB", at_most=at_most, detail=detail)
 
 
-def _hours(stream, minute: list[Samples]) -> Iterator[tuple[float, float, int]]:
-    """For each hour: its CPU seconds, the resident megabytes at its end, and its number of results."""
+def _hours(stream, minute: list[Samples]) -> Iterator[tuple[float, float, int, float]]:
+    """For each hour: CPU seconds, resident megabytes at its end, the number of results and the last one's end."""
     for _ in range(HOURS):
         started = time.process_time()
-        n_results = sum(len(stream.feed(second)) for _ in range(60) for second in minute)
+        ends = [result.end for _ in range(60) for second in minute for result in stream.feed(second)]
         pages = int(Path("/proc/self/statm").read_text().split()[1])
-        yield time.process_time() - started, pages * os.sysconf("SC_PAGE_SIZE") / 1e6, n_results
+        yield time.process_time() - started, pages * os.sysconf("SC_PAGE_SIZE") / 1e6, len(ends), ends[-1]
