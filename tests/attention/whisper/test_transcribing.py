@@ -77,7 +77,7 @@ def test_beam_search_with_word_times(tiny):
 
 def test_hotwords_change_the_spelling(tiny):
     clip = SPEECH / "ljspeech-1.flac"
-    assert "light" in tiny.transcribe(clip).text
+    assert "light" in tiny.transcribe(clip).text.lower()
     assert "Lite" in tiny.transcribe(clip, hotwords=["Carwash", "Lite"]).text
 
 

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
+from python_multipart.exceptions import FormParserError
 from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
 from starlette.types import Message
@@ -65,7 +66,10 @@ async def receive_form(request: Request, limits: Limits) -> FormData:
             raise RefusalError(413, "upload_too_large", message)
         return part
 
-    return await Request(request.scope, receive).form(max_files=1, max_part_size=_MOST_FIELD_BYTES)
+    try:
+        return await Request(request.scope, receive).form(max_files=1, max_part_size=_MOST_FIELD_BYTES)
+    except FormParserError as error:  # Older versions of Starlette let it through.
+        raise RefusalError(400, "invalid_form", f"the body is not a valid form: {error}") from error
 
 
 def read_order(form: FormData, service: Service, *, translate: bool) -> Order:
