@@ -48,7 +48,7 @@ def cohere() -> Figures:
     decoder = recognizer._model.open_reader.__self__.decoder  # The public API would cut 30 s into pieces.
     for seconds in (10, 30):
         loop = PlainLoop(*graphs, features_of(read_speech(seconds), 128), prompt)
-        ours, plain = np.median([_cohere_steps(decoder, loop, 40) for _ in range(3)], axis=0)
+        ours, plain = np.median([_cohere_steps(decoder, loop, 40) for _ in range(7)], axis=0)
         yield speedup(f"step on {seconds} s", np.median(ours), np.median(plain), "plain loop")
         yield Figure(f"worst step on {seconds} s", float(np.min(plain / ours)), "x", at_least=1)
 

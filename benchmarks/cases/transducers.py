@@ -1,9 +1,12 @@
 """Zipformers beside sherpa-onnx."""
 
+from collections import Counter
 from dataclasses import replace
 
+import jiwer
 import sherpa_onnx
 
+import stapes
 from benchmarks.data import read_speech, recordings, standin, trained_zipformer
 from benchmarks.figures import Figure, Figures, beside, case, error_rates, lead, peak_memory, speedup
 from stapes.bench.clips import Clip
@@ -45,6 +48,29 @@ def zipformer_trained() -> Figures:
     yield from error_rates(results)
     others = [replace(ours, label="the untouched graph", accelerate=False), replace(ours, label="beam 4", beam_size=4)]
     yield from list(error_rates(compare([ours, *others], clips, Plan(rounds=1))))[1:]
+
+
+@case
+def zipformer_hotwords() -> Figures:
+    """Errors at beam 4 when the set's rare words (7 letters or more, said at most twice) are hotwords."""
+    recognizer, clips = stapes.load(trained_zipformer(), threads=1), recordings("english")
+    counts = Counter(word for clip in clips for word in clip.text.split())
+    rare = {word for word, count in counts.items() if count <= 2 and len(word) >= 7}
+    n_rare = sum(counts[word] for word in rare)
+    for name, hotwords in {"without": None, f"with {len(rare)} hotwords": sorted(rare)}.items():
+        decoding = {"sample_rate": SAMPLE_RATE, "beam_size": 4, "hotwords": hotwords}
+        texts = [recognizer.transcribe(clip.read(), **decoding).text for clip in clips]
+        aligned = jiwer.process_words([clip.text for clip in clips], texts)
+        n_missed = sum(
+            word in rare
+            for words, chunks in zip(aligned.references, aligned.alignments, strict=True)
+            for chunk in chunks
+            if chunk.type != "equal"
+            for word in words[chunk.ref_start_idx : chunk.ref_end_idx]
+        )
+        n_others = aligned.substitutions + aligned.deletions + aligned.insertions - n_missed
+        yield Figure(f"rare words missed, {name}", n_missed, "words", detail=f"of {n_rare}")
+        yield Figure(f"other errors, {name}", n_others, "words", detail=f"in {counts.total() - n_rare}")
 
 
 @case
