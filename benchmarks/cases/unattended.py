@@ -48,14 +48,15 @@ def endurance() -> Figures:
         "diarizer": stapes.load_diarizer(MINIATURES / "sortformer", threads=1).stream(),
     }
     for name, stream in streams.items():
-        seconds, megabytes, n_results, ends = zip(*_hours(stream, minute), strict=True)
+        seconds, megabytes, ends = zip(*_hours(stream, minute), strict=True)
         detail = f"{megabytes[0]:.1f} MB after one hour, {megabytes[-1]:.1f} MB after {HOURS}"
         yield Figure(f"{name}: growth of memory", megabytes[-1] - megabytes[0], "MB", at_most=2, detail=detail)
         first, last = median(seconds[:3]), median(seconds[-3:])
-        detail = f"{first:.2f} s and {last:.2f} s of CPU; {n_results[0]} and {n_results[-1]} results"
+        detail = f"{first:.2f} s and {last:.2f} s of CPU; {len(ends[0])} and {len(ends[-1])} results"
         yield Figure(f"{name}: last hours over first", last / first, "x", at_most=1.15, detail=detail)
-        drift = ends[-1] - ends[1] - 3600 * (HOURS - 2)
-        yield Figure(f"{name}: drift of the clock", abs(drift), "s", at_most=0.5)
+        # The audio repeats, so each of the last results should end where one of the first hour's did.
+        offsets = np.subtract.outer(ends[-1][-100:], ends[0]) - 3600 * (HOURS - 1)
+        yield Figure(f"{name}: drift of the clock", float(np.median(np.abs(offsets).min(axis=1))), "s", at_most=0.1)
 
 
 @case
@@ -85,10 +86,10 @@ def _first_load(model: str, precision: str = "auto", at_most: float | None = Non
     return Figure(f"{Path(model).name}, {precision}", float(printed), "MB", at_most=at_most, detail=detail)
 
 
-def _hours(stream, minute: list[Samples]) -> Iterator[tuple[float, float, int, float]]:
-    """For each hour: CPU seconds, resident megabytes at its end, the number of results and the last one's end."""
+def _hours(stream, minute: list[Samples]) -> Iterator[tuple[float, float, list[float]]]:
+    """For each hour: CPU seconds, resident megabytes at its end, and the times at which its results end."""
     for _ in range(HOURS):
         started = time.process_time()
         ends = [result.end for _ in range(60) for second in minute for result in stream.feed(second)]
         pages = int(Path("/proc/self/statm").read_text().split()[1])
-        yield time.process_time() - started, pages * os.sysconf("SC_PAGE_SIZE") / 1e6, len(ends), ends[-1]
+        yield time.process_time() - started, pages * os.sysconf("SC_PAGE_SIZE") / 1e6, ends
