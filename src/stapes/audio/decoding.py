@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import av
 import numpy as np
@@ -16,8 +16,6 @@ from stapes.interfaces import Floats
 _OPEN_NOTHING = {"protocol_whitelist": "none"}
 # Left alone, FFmpeg searches a WAV's samples for a disguised codec for longer than a short clip takes to transcribe.
 _PROBE_BRIEFLY = {"max_probe_packets": "2"}
-# Before version 19, which needs Python 3.12, PyAV refuses tags that are not UTF-8 unless it is told otherwise.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 _SLACK_SECONDS = 0.25
 """Headers and timestamps of sound files are off by less than this."""
 _LONGEST_GAP_SECONDS = 600.0
@@ -43,7 +41,7 @@ class MediaFile:
         try:
             header, cut_short = _inspect(self._file)
             options = _OPEN_NOTHING | _PROBE_BRIEFLY if header[8:12] == b"WAVE" else _OPEN_NOTHING
-            with av.open(self._file, "r", container_options=options, **_ANY_TAGS) as container:
+            with av.open(self._file, "r", container_options=options, metadata_errors="ignore") as container:
                 yield from self._decode(container, cut_short)
         except (av.FFmpegError, OSError) as error:
             raise AudioError(f"not audio in a known format, or damaged ({error.strerror or error})") from error
