@@ -87,9 +87,10 @@ def _first_load(model: str, precision: str = "auto", at_most: float | None = Non
 
 
 def _hours(stream, minute: list[Samples]) -> Iterator[tuple[float, float, list[float]]]:
-    """For each hour: CPU seconds, resident megabytes at its end, and the times at which its results end."""
-    for _ in range(HOURS):
+    """For each hour its CPU seconds and the resident megabytes at its end, and when the first and last hours' results end."""
+    for hour in range(HOURS):
         started = time.process_time()
         ends = [result.end for _ in range(60) for second in minute for result in stream.feed(second)]
+        kept = ends if hour in (0, HOURS - 1) else []  # The others would count as growth.
         pages = int(Path("/proc/self/statm").read_text().split()[1])
-        yield time.process_time() - started, pages * os.sysconf("SC_PAGE_SIZE") / 1e6, ends
+        yield time.process_time() - started, pages * os.sysconf("SC_PAGE_SIZE") / 1e6, kept
