@@ -108,11 +108,17 @@ def test_a_model_replaced_under_the_same_name_is_the_new_one(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["zipformer-streaming", "zipformer-offline", "canary"])
-def test_ctrl_c_interrupts_a_recording_that_would_take_hours(name):
+def test_ctrl_c_interrupts_a_recording_that_never_ends(name):
     recognizer, begun = stapes.load(MINIATURES / name, threads=2), threading.Event()
     threading.Thread(target=lambda: begun.wait() and os.kill(os.getpid(), signal.SIGINT), daemon=True).start()
+
+    def progress(done, _total):
+        assert done < 3600, "the interruption was lost"
+        if done > 30:
+            begun.set()
+
     with pytest.raises(KeyboardInterrupt):
-        recognizer.transcribe(EndlessWav(), language="en", progress=lambda done, _: done > 30 and begun.set())
+        recognizer.transcribe(EndlessWav(), language="en", progress=progress)
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")

@@ -87,7 +87,7 @@ def _first_load(model: str, precision: str = "auto", at_most: float | None = Non
 
 
 def _hours(stream, minute: list[Samples]) -> Iterator[tuple[float, float, list[float]]]:
-    """For each hour its CPU seconds and the resident megabytes at its end, and when the first and last hours' results end."""
+    """For each hour: CPU seconds, resident megabytes and, in the first and last, when each result ends."""
     for hour in range(HOURS):
         started = time.process_time()
         ends = [result.end for _ in range(60) for second in minute for result in stream.feed(second)]

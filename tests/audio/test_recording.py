@@ -107,6 +107,18 @@ def test_a_guessed_length_is_not_taken_for_damage(tmp_path):
     assert read(encode(tmp_path / "a.aac", "aac", [quiet_start]))[1] is None
 
 
+@pytest.mark.parametrize("position", [1, 100_000])
+def test_ctrl_c_during_a_read_is_not_taken_for_the_end_of_the_file(tmp_path, position):
+    class Interrupted(io.BytesIO):
+        def read(self, size):
+            if self.tell() + size > position + 100:
+                raise KeyboardInterrupt
+            return super().read(size)
+
+    with pytest.raises(KeyboardInterrupt):
+        read(Interrupted(encode(tmp_path / "a.wav", "pcm_s16le").read_bytes()))
+
+
 def test_a_pipe_is_read():
     reading, writing = os.pipe()
     with os.fdopen(writing, "wb") as pipe, io.BytesIO() as content:

@@ -8,6 +8,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
+from stapes.audio._interruptible import InterruptibleFile
 from stapes.audio.chunks import mix_down
 from stapes.errors import AudioError
 from stapes.interfaces import Floats
@@ -41,7 +42,10 @@ class MediaFile:
         try:
             header, cut_short = _inspect(self._file)
             options = _OPEN_NOTHING | _PROBE_BRIEFLY if header[8:12] == b"WAVE" else _OPEN_NOTHING
-            with av.open(self._file, "r", container_options=options, metadata_errors="ignore") as container:
+            with (
+                InterruptibleFile(self._file) as file,
+                av.open(file, "r", container_options=options, metadata_errors="ignore") as container,
+            ):
                 yield from self._decode(container, cut_short)
         except (av.FFmpegError, OSError) as error:
             raise AudioError(f"not audio in a known format, or damaged ({error.strerror or error})") from error

@@ -1,0 +1,32 @@
+"""Keeps Ctrl-C from being lost while FFmpeg reads a file, for PyAV's callback drops all but ordinary exceptions.
+
+This is compiled because Python code could be interrupted before it reached its `try`.
+"""
+
+
+cdef class InterruptibleFile:
+    """An interrupted read ends the file, and leaving the `with` block raises the interruption."""
+
+    cdef object file, interruption
+
+    def __init__(self, file):
+        self.file = file
+
+    def __getattr__(self, name):
+        return getattr(self.file, name)
+
+    def read(self, size):
+        try:
+            return self.file.read(size) if self.interruption is None else b""
+        except Exception:
+            raise
+        except BaseException as interruption:
+            self.interruption = interruption
+            return b""
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.interruption is not None:
+            raise self.interruption from None
