@@ -54,17 +54,16 @@ def cohere() -> Figures:
 
 
 def _cohere_steps(decoder: Any, loop: PlainLoop, n_steps: int) -> tuple[list[float], list[float]]:
-    """The seconds of each step after the prompt, on both sides. Both are fed the plain loop's tokens."""
+    """The seconds of each step after the prompt, on both sides in turn. Both are fed the plain loop's tokens."""
     loop.known.clear()
     tokens, ours, plain = (), [], []
     logits = loop.logits_after(tokens)
-    for _ in range(n_steps):
+    step, _ = decoder.start(loop.states, loop.prompt, 1, n_steps + 1)
+    for position in range(len(loop.prompt), len(loop.prompt) + n_steps):
         tokens += (int(logits.argmax()),)
+        _timing(step.advance, ours)(np.array(tokens[-1:]), position)
         logits = _timing(loop.logits_after, plain)(tokens)
         del loop.known[tokens[:-1]]
-    step, _ = decoder.start(loop.states, loop.prompt, 1, n_steps + 1)
-    for position, token in enumerate(tokens, len(loop.prompt)):
-        _timing(step.advance, ours)(np.array([token]), position)
     return ours, plain
 
 

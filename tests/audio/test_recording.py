@@ -107,11 +107,11 @@ def test_a_guessed_length_is_not_taken_for_damage(tmp_path):
     assert read(encode(tmp_path / "a.aac", "aac", [quiet_start]))[1] is None
 
 
-@pytest.mark.parametrize("position", [1, 100_000])
+@pytest.mark.parametrize("position", [1000, 100_000])
 def test_ctrl_c_during_a_read_is_not_taken_for_the_end_of_the_file(tmp_path, position):
     class Interrupted(io.BytesIO):
-        def read(self, size):
-            if self.tell() + size > position + 100:
+        def read(self, size=-1):
+            if self.tell() <= position < self.tell() + size:
                 raise KeyboardInterrupt
             return super().read(size)
 

@@ -43,29 +43,48 @@ class ActivityStream:
         self._pace = _PaceWatch(geometry) if live else None
         n_frames = geometry.left_context + geometry.chunk + geometry.right_context
         self._mels = np.empty((n_frames * MELS_PER_FRAME, network.features.n_mels), np.float32)
-        self._n_mels = 0
-        self._n_left = 0  # Of the mel frames held, those that are only context.
+        self._waiting: list[Samples] = []
+        self._start_recording()
 
     def accept(self, samples: Samples) -> Floats:
-        blocks: list[Floats] = []
+        self._n_samples += len(samples)
+        if self._n_samples < self._samples_due:  # Features cost far less in one call than in hundreds.
+            self._waiting.append(samples.copy())
+            return self._joined([])
+        blocks = self._take_waiting()
         for start in range(0, len(samples), 10 * SAMPLE_RATE):  # However much is fed at once, little is held.
             blocks += self._take(self._extract(samples[start : start + 10 * SAMPLE_RATE]))
+        self._samples_due = self._features.samples_needed(self._n_extracted + self._room)
         return self._joined(blocks)
 
     def flush(self) -> Floats:
         """Decide the rest as if the recording ended here. Later samples start a new one with the same speakers."""
-        blocks = self._take(self._features.finish())
+        blocks = self._take_waiting() + self._take(self._features.finish())
         while self._n_mels > self._n_left:
             blocks.append(self._step())
-        self._features.reset()
-        self._n_mels = self._n_left = 0
+        self._start_recording()
         return self._joined(blocks)
+
+    def _start_recording(self) -> None:
+        self._features.reset()
+        self._n_samples = self._n_extracted = self._n_mels = 0
+        self._n_left = 0  # Of the mel frames held, those that are only context.
+        self._samples_due = self._features.samples_needed(self._room)
+
+    @property
+    def _room(self) -> int:
+        """The mel frames that the next step still lacks."""
+        return self._n_left + (self.geometry.chunk + self.geometry.right_context) * MELS_PER_FRAME - self._n_mels
+
+    def _take_waiting(self) -> list[Floats]:
+        waiting, self._waiting = self._waiting, []
+        return self._take(self._extract(np.concatenate(waiting))) if waiting else []
 
     def _take(self, mels: Floats) -> list[Floats]:
         blocks = []
-        ahead = (self.geometry.chunk + self.geometry.right_context) * MELS_PER_FRAME
+        self._n_extracted += len(mels)
         while len(mels):
-            room = self._n_left + ahead - self._n_mels
+            room = self._room
             taken, mels = mels[:room], mels[room:]
             self._mels[self._n_mels : self._n_mels + len(taken)] = taken
             self._n_mels += len(taken)
