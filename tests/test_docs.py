@@ -1,4 +1,4 @@
-"""The manual's code runs, and its options exist."""
+"""The manual's code runs, its options exist and its links lead somewhere."""
 
 import re
 import shutil
@@ -23,6 +23,11 @@ def text_of(page):
 
 def blocks(page, language):
     return re.findall(rf"```(?:{language})\n(.*?)```", text_of(page), re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", text_of(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def each(pages):
@@ -50,6 +55,14 @@ def test_every_command_in_the_manual_parses():
     for name, arguments in lines:
         command = command_line.commands[name]
         command.make_parser(click.Context(command)).parse_args(arguments.split())
+
+
+@each(PAGES)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
 
 
 def test_the_readme_lists_every_page_and_the_models_page_every_model():
