@@ -2,11 +2,12 @@
 
 import io
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import av
 import numpy as np
 from av.container import InputContainer
+from av.filter import Graph
 
 from stapes.audio._interruptible import InterruptibleFile
 from stapes.audio.chunks import mix_down
@@ -128,25 +129,44 @@ class _Track:
 
 
 class _Mixer:
-    """Gathers frames into mono blocks. Their format may change along the way, as in joined files."""
+    """Gathers frames into mono blocks. Their format may change along the way, as in joined files.
+
+    It counts samples to know when a block is ready. PyAV's resampler instead pulls until an exception says that none
+    is, and a Ctrl-C that arrives while that exception is made gets lost.
+    """
 
     def __init__(self) -> None:
         self._format: tuple[str, str, int] | None = None
-        self._to_floats: av.AudioResampler | None = None
+        self._to_floats: Graph | None = None
+        self._n_held = 0
 
     def push(self, frame: av.AudioFrame) -> Iterator[tuple[Floats, int]]:
         frame_format = (frame.format.name, frame.layout.name, frame.rate)
         if self._to_floats is None or frame_format != self._format:
             yield from self.flush()
-            self._format = frame_format
-            self._to_floats = av.AudioResampler("flt", frame_size=frame.rate)
+            self._format, self._to_floats = frame_format, _float_converter(*frame_format)
         frame.pts = None
-        yield from map(_to_mono, self._to_floats.resample(frame))
+        self._to_floats.push(frame)
+        n_blocks, self._n_held = divmod(self._n_held + frame.samples, frame.rate)
+        for _ in range(n_blocks):
+            yield _to_mono(cast(av.AudioFrame, self._to_floats.pull()))
 
     def flush(self) -> Iterator[tuple[Floats, int]]:
-        if self._to_floats:
-            yield from map(_to_mono, self._to_floats.resample(None))
-            self._to_floats = None
+        if self._to_floats and self._n_held:
+            self._to_floats.push(None)
+            yield _to_mono(cast(av.AudioFrame, self._to_floats.pull()))
+        self._to_floats, self._n_held = None, 0
+
+
+def _float_converter(sample_format: str, layout: str, rate: int) -> Graph:
+    """Gives interleaved floats, a second at a time."""
+    graph = Graph()
+    source = graph.add(
+        "abuffer", sample_rate=str(rate), sample_fmt=sample_format, channel_layout=layout, time_base=f"1/{rate}"
+    )
+    graph.link_nodes(source, graph.add("aformat", sample_fmts="flt"), graph.add("abuffersink")).configure()
+    graph.set_audio_frame_size(rate)
+    return graph
 
 
 def _to_mono(frame: av.AudioFrame) -> tuple[Floats, int]:
