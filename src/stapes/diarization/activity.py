@@ -20,6 +20,8 @@ _log = logging.getLogger("stapes")
 class ActivityStream:
     """Returns [frames, speakers]. A frame is returned once, and does not depend on how the samples are cut."""
 
+    _samples_due: int
+
     def __init__(self, network: Network, geometry: Geometry, n_speakers: int, *, live: bool) -> None:
         """Only the first `n_speakers` are reported."""
         self.n_speakers = n_speakers
