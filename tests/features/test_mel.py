@@ -80,8 +80,9 @@ def test_frames_do_not_depend_on_how_the_samples_are_cut(settings, length, cuts)
 @pytest.mark.parametrize(("settings", "first"), [(KALDI, 280), (NEMO, 201), (WHISPER, 201)])
 def test_a_frame_comes_with_its_last_sample(settings, first):
     stream = MelStream(settings)
-    assert stream.samples_needed(1) == first
-    assert len(stream.feed(SPEECH[: stream.samples_needed(3) - 1])) == 2
+    assert stream.samples_missing(1) == first
+    assert len(stream.feed(SPEECH[: stream.samples_missing(3) - 1])) == 2
+    assert stream.samples_missing(1) == 1
     assert len(stream.feed(SPEECH[:1])) == 1
 
 

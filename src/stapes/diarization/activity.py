@@ -1,6 +1,7 @@
 """From samples to each speaker's probability of speaking, one chunk at a time."""
 
 import logging
+from collections.abc import Iterable
 from time import perf_counter
 
 import numpy as np
@@ -9,8 +10,8 @@ from stapes.diarization._cache import SpeakerMemory
 from stapes.diarization.geometry import FRAMES_PER_SECOND, MELS_PER_FRAME, Geometry
 from stapes.diarization.network import Network
 from stapes.errors import ArgumentError
-from stapes.features import MelStream
-from stapes.interfaces import SAMPLE_RATE, Floats, Samples
+from stapes.features.feeder import MelFeeder
+from stapes.interfaces import Floats, Samples
 from stapes.timing import timed
 
 _TOLERABLE_BACKLOG = 3.0  # Seconds.
@@ -19,8 +20,6 @@ _log = logging.getLogger("stapes")
 
 class ActivityStream:
     """Returns [frames, speakers]. A frame is returned once, and does not depend on how the samples are cut."""
-
-    _samples_due: int
 
     def __init__(self, network: Network, geometry: Geometry, n_speakers: int, *, live: bool) -> None:
         """Only the first `n_speakers` are reported."""
@@ -38,60 +37,49 @@ class ActivityStream:
         except ValueError as error:
             raise ArgumentError(str(error)) from error
         self._memory = memory
-        self._features = MelStream(network.features)
-        self._extract = timed("features", self._features.feed)
+        self._features = MelFeeder(network.features)
         self._predict = timed("encoder", network.step)
         self._remember = timed("search", memory.update)
         self._pace = _PaceWatch(geometry) if live else None
         n_frames = geometry.left_context + geometry.chunk + geometry.right_context
         self._mels = np.empty((n_frames * MELS_PER_FRAME, network.features.n_mels), np.float32)
-        self._waiting: list[Samples] = []
         self._start_recording()
 
     def accept(self, samples: Samples) -> Floats:
-        self._n_samples += len(samples)
-        if self._n_samples < self._samples_due:  # Features cost far less in one call than in hundreds.
-            self._waiting.append(samples.copy())
+        if self._features.holds(samples):
             return self._joined([])
-        blocks = self._take_waiting()
-        for start in range(0, len(samples), 10 * SAMPLE_RATE):  # However much is fed at once, little is held.
-            blocks += self._take(self._extract(samples[start : start + 10 * SAMPLE_RATE]))
-        self._samples_due = self._features.samples_needed(self._n_extracted + self._room)
+        blocks = self._take(self._features.frames(samples))
+        self._features.wait_for(self._room)
         return self._joined(blocks)
 
     def flush(self) -> Floats:
         """Decide the rest as if the recording ended here. Later samples start a new one with the same speakers."""
-        blocks = self._take_waiting() + self._take(self._features.finish())
+        blocks = self._take(self._features.finish())
         while self._n_mels > self._n_left:
             blocks.append(self._step())
         self._start_recording()
         return self._joined(blocks)
 
     def _start_recording(self) -> None:
-        self._features.reset()
-        self._n_samples = self._n_extracted = self._n_mels = 0
+        self._n_mels = 0
         self._n_left = 0  # Of the mel frames held, those that are only context.
-        self._samples_due = self._features.samples_needed(self._room)
+        self._features.wait_for(self._room)
 
     @property
     def _room(self) -> int:
         """The mel frames that the next step still lacks."""
         return self._n_left + (self.geometry.chunk + self.geometry.right_context) * MELS_PER_FRAME - self._n_mels
 
-    def _take_waiting(self) -> list[Floats]:
-        waiting, self._waiting = self._waiting, []
-        return self._take(self._extract(np.concatenate(waiting))) if waiting else []
-
-    def _take(self, mels: Floats) -> list[Floats]:
+    def _take(self, features: Iterable[Floats]) -> list[Floats]:
         blocks = []
-        self._n_extracted += len(mels)
-        while len(mels):
-            room = self._room
-            taken, mels = mels[:room], mels[room:]
-            self._mels[self._n_mels : self._n_mels + len(taken)] = taken
-            self._n_mels += len(taken)
-            if len(taken) == room:
-                blocks.append(self._step())
+        for mels in features:
+            while len(mels):
+                room = self._room
+                taken, mels = mels[:room], mels[room:]
+                self._mels[self._n_mels : self._n_mels + len(taken)] = taken
+                self._n_mels += len(taken)
+                if len(taken) == room:
+                    blocks.append(self._step())
         return blocks
 
     def _step(self) -> Floats:

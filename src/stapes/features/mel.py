@@ -26,9 +26,9 @@ class MelStream:
         self._n_frames = 0
         self._finished = False
 
-    def samples_needed(self, n_frames: int) -> int:
-        """How many samples in all complete the first `n_frames` frames."""
-        return max(HOP * (n_frames - 1) + FRAME_LENGTH - self._settings.lead, self._settings.lead + 1)
+    def samples_missing(self, n_frames: int) -> int:
+        """How many more samples complete the next `n_frames` frames."""
+        return self._settings.samples_for(self._n_frames + n_frames) - self._n_samples
 
     def feed(self, samples: Samples) -> Floats:
         """Take mono float samples at 16 kHz, and return the frames that they complete, as [frames, mels]."""
@@ -39,7 +39,7 @@ class MelStream:
         samples = self._emphasize(samples.astype(np.float32, copy=False))
         self._pending = np.concatenate([self._pending, samples])
         self._n_samples += len(samples)
-        if self._n_samples < self.samples_needed(self._n_frames + 1):
+        if self.samples_missing(1) > 0:
             return self._take(0)
         if not self._n_frames:
             lead = self._settings.lead

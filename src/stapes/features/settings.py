@@ -32,6 +32,10 @@ class MelSettings:
     energy_floor: float = 0
     energy_offset: float = 0
 
+    def samples_for(self, n_frames: int) -> int:
+        """How many samples complete the first `n_frames` frames."""
+        return max(HOP * (n_frames - 1) + FRAME_LENGTH - self.lead, self.lead + 1)
+
 
 KALDI: Final = MelSettings(
     n_mels=80,

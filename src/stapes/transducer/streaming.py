@@ -6,7 +6,8 @@ from typing import Final
 import numpy as np
 
 from stapes.errors import ArgumentError, AudioError
-from stapes.features import HOP, KALDI, MelStream
+from stapes.features import HOP, KALDI
+from stapes.features.feeder import MelFeeder
 from stapes.interfaces import SAMPLE_RATE, Floats, Samples
 from stapes.results import Segment
 from stapes.text.segments import SegmentBuilder
@@ -17,8 +18,6 @@ from stapes.transducer.endpoints import Emission, Endpoints, segment_of
 
 TAIL_SECONDS: Final = 0.5
 """The least silence that the search runs through after the audio, because a model emits each token late."""
-
-_BLOCK = 10 * SAMPLE_RATE  # Bounds the features in memory when someone feeds hours at once.
 
 
 class StreamingDecoder:
@@ -34,31 +33,23 @@ class StreamingDecoder:
         language: str | None,
     ) -> None:
         self.language = language
-        self._mel = MelStream(KALDI)
+        self._features = MelFeeder(KALDI)
         self._chunking, self._most_chunks = chunking, encoder.most_chunks
         self._search, self._endpoints, self._builder = search, endpoints, builder
-        self._compute_features = timed("features", self._mel.feed)
         self._encode = timed("encoder", encoder.open())
         self._advance = timed("search", search.advance)
         self._live = live
-        self._waiting: list[Samples] = []
         self._mels: Floats = np.empty((0, KALDI.n_mels), np.float32)  # From the start of the next window.
-        self._n_samples = self._n_chunks = 0
+        self._n_samples = 0
         self._takes_features = False
         self._shown: list[Emission] = []
-        self._samples_due = self._samples_for_next_pass()
+        self._wait_for_next_pass()
 
     def accept(self, samples: Samples) -> list[Segment]:
         if self._takes_features and len(samples):
             raise ArgumentError("this stream was fed features; reset it before feeding samples")
         self._n_samples += len(samples)
-        if self._n_samples < self._samples_due:
-            self._waiting.append(samples.copy())
-            return []
-        segments = []
-        for start in range(0, len(samples), _BLOCK):
-            segments += self._decode(self._features_with(samples[start : start + _BLOCK]))
-        return segments + self._partial()
+        return [] if self._features.holds(samples) else self._decode_samples(samples) + self._partial()
 
     def accept_features(self, frames: Floats) -> list[Segment]:
         if self._n_samples and not self._takes_features:
@@ -77,15 +68,13 @@ class StreamingDecoder:
         n_mels = self._chunking.mels_for(n_chunks)
         if self._takes_features:
             shape = (n_mels - self._n_samples // HOP, KALDI.n_mels)
-            tail = np.full(shape, math.log(KALDI.energy_floor), np.float32)
+            segments = self._decode(np.full(shape, math.log(KALDI.energy_floor), np.float32))
         else:
-            tail = self._features_with(np.zeros(self._mel.samples_needed(n_mels) - self._n_samples, np.float32))
-        segments = self._decode(tail)
+            segments = self._decode_samples(np.zeros(KALDI.samples_for(n_mels) - self._n_samples, np.float32))
         return [*segments, *self._segments(self._search.best(), final=True)]
 
-    def _features_with(self, samples: Samples) -> Floats:
-        waiting, self._waiting = self._waiting, []
-        return self._compute_features(np.concatenate([*waiting, samples]))
+    def _decode_samples(self, samples: Samples) -> list[Segment]:
+        return [segment for mels in self._features.frames(samples) for segment in self._decode(mels)]
 
     def _decode(self, new_mels: Floats) -> list[Segment]:
         mels, chunking = np.concatenate([self._mels, new_mels]), self._chunking
@@ -93,18 +82,16 @@ class StreamingDecoder:
         while n_chunks := min(chunking.chunks_in(len(mels)), self._most_chunks):
             encoded = self._encode(mels[: chunking.mels_for(n_chunks)])
             mels = mels[n_chunks * chunking.shift :]
-            self._n_chunks += n_chunks
             # Endpoints are tested after every chunk, so they do not depend on how many share a pass.
             for chunk in encoded.reshape(n_chunks, chunking.frames, -1):
                 self._advance(chunk)
                 segments += self._settled_segments()
         self._mels = mels.copy()
-        self._samples_due = self._samples_for_next_pass()
+        self._wait_for_next_pass()
         return segments
 
-    def _samples_for_next_pass(self) -> int:
-        n_chunks = self._n_chunks + (1 if self._live else self._most_chunks)
-        return self._mel.samples_needed(self._chunking.mels_for(n_chunks))
+    def _wait_for_next_pass(self) -> None:
+        self._features.wait_for(self._chunking.mels_for(1 if self._live else self._most_chunks) - len(self._mels))
 
     def _settled_segments(self) -> list[Segment]:
         segments = []
