@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from stapes.bench.plot import OURS, THEIRS, draw_bars, save
+from stapes.bench.plot import OURS, THEIRS, draw_bars
+from stapes.writers.pictures import new_picture, save_picture
 
 _RANDOM = "#8fb8dc"
 _LOSS = "#c8553d"
@@ -42,9 +42,7 @@ def draw_chart(saved: dict[str, Any], path: Path) -> None:
     if not groups:
         raise SystemExit("none of the cases that have run is part of the chart")
     heights = [len(bars) for bars in groups.values()]
-    picture = Figure(
-        figsize=(8, 1.4 + 0.3 * sum(heights) + 0.35 * len(heights)), layout="constrained", facecolor="white"
-    )
+    picture = new_picture(height=1.4 + 0.3 * sum(heights) + 0.35 * len(heights))
     panels = picture.subplots(len(groups), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for panel, (peer, bars) in zip(panels, groups.items(), strict=True):
         labels, ratios, _ = map(list, zip(*bars, strict=True))
@@ -59,4 +57,4 @@ def draw_chart(saved: dict[str, Any], path: Path) -> None:
     picture.suptitle("How many times as fast stapes is", fontweight="bold")
     kinds = [Patch(color=OURS, label="trained weights"), Patch(color=_RANDOM, label="full size, random weights")]
     picture.legend(handles=kinds, loc="outside lower center", ncols=2, frameon=False)
-    save(picture, path)
+    save_picture(picture, path)

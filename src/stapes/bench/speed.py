@@ -51,9 +51,8 @@ class Stopwatch:
     engine: Engine
     mode: Mode
     texts: list[str] = field(default_factory=list)
-    _times: list[list[tuple[float, float]]] = field(
-        default_factory=list
-    )  # By clip and round: the clock's and the CPU's.
+    _times: list[list[tuple[float, float]]] = field(default_factory=list)
+    """By clip and round: the clock's and the CPU's."""
     _steps: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
 
     def next_clip(self) -> None:

@@ -93,6 +93,16 @@ def _clashing(stems: Sequence[PurePath]) -> list[int]:
     return [index for index, key in enumerate(keys) if counts[key] > 1]
 
 
+def make_folder(folder: Path) -> None:
+    """Make sure, before the work begins, that its results can be written there."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StorageError(f"cannot make the folder {folder}: {error.strerror}") from error
+    if not os.access(folder, os.W_OK):
+        raise StorageError(f"cannot write to {folder}; choose another folder")
+
+
 def write_whole(path: Path, text: str) -> None:
     """Write a file so that it is either complete or as it was, whenever the program or the power stops."""
     unfinished = path.with_name(f".stapes-{os.urandom(8).hex()}")

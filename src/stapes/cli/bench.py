@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stapes.bench.setups import PEERS, UNTOUCHED, Setup
-from stapes.cli.batch import plan, write_whole
-from stapes.cli.options import load_arguments, model_options
+from stapes.cli.batch import make_folder, plan, write_whole
+from stapes.cli.options import check_plot, load_arguments, model_options
 from stapes.cli.terminal import ProgressBar
 from stapes.diarization.geometry import LATENCIES
 from stapes.errors import AudioNotFoundError
@@ -56,17 +56,17 @@ def bench(audio: tuple[Path, ...], json_file: Path | None, picture: Path | None,
     from stapes.arguments import check_request, default_threads
     from stapes.bench.comparison import benchmark
     from stapes.bench.display import render
+    from stapes.bench.plot import plot
 
     if given["peer_model"] and not set(given["against"]) - {UNTOUCHED}:
         raise click.UsageError("--peer-model needs --against and the name of another runtime")
-    if given["references"] and given["references"].resolve() in (
-        file and file.resolve() for file in (json_file, picture)
-    ):
+    saved = [file.resolve() for file in (json_file, picture) if file]
+    if given["references"] and given["references"].resolve() in saved:
         raise click.UsageError("the results would replace the references; save them under another name")
+    if json_file:
+        make_folder(json_file.parent)
     if picture:
-        from stapes.bench.plot import check_picture_name, plot
-
-        check_picture_name(picture)
+        check_plot(picture)
     request = check_request(live=False, language=given["language"], beam_size=given["beam_size"])
     loading = load_arguments(given | {"threads": 1})
     with closing(ProgressBar([1])) as bar:

@@ -1,6 +1,6 @@
 """`stapes diarize`: who spoke when."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -10,13 +10,13 @@ import click
 
 from stapes.catalog import DEFAULT_DIARIZER
 from stapes.cli.batch import Job, plan
-from stapes.cli.options import diarizer_options, load_arguments, load_configured_diarizer, model_options
+from stapes.cli.options import check_plot, diarizer_options, load_arguments, load_configured_diarizer, model_options
 from stapes.cli.terminal import ProgressBar, say
 from stapes.diarization.options import TURN_PRESETS, TurnOptions
 from stapes.errors import AudioError, AudioNotFoundError
 from stapes.results import Turn
 from stapes.writers.formats import json_line, rounded
-from stapes.writers.turns import PLOT_SUFFIXES, new_figure, plot_timeline, rttm, turn_fields, turn_table
+from stapes.writers.turns import plot_timeline, rttm, turn_fields, turn_table
 
 if TYPE_CHECKING:
     from stapes.audio.recording import Recording
@@ -50,7 +50,10 @@ def diarize(inputs: tuple[Path, ...], format: str, plot: Path | None, **given: A
     options = TurnOptions.preset(given["preset"], median_window=given["median_window"])
     batch, complaints = plan(inputs)
     several = len(batch) + len(complaints) > 1
-    draw = _plotter(plot, several) if plot else None
+    if plot and several:
+        raise click.UsageError("--plot draws one recording at a time")
+    if plot:
+        check_plot(plot)
     for complaint in complaints:
         say(f"error: {complaint}")
     if not batch:
@@ -68,18 +71,9 @@ def diarize(inputs: tuple[Path, ...], format: str, plot: Path | None, **given: A
                 continue
             failed |= recording.damage is not None
             bar.print(_render(job, turns, recording, format, several))
-            if draw:
-                draw(turns, recording.duration)
+            if plot:
+                plot_timeline(turns, recording.duration, plot)
     return int(failed)
-
-
-def _plotter(file: Path, several: bool) -> Callable[[Sequence[Turn], float], None]:
-    """Refuse a plot that cannot be made now, and not after an hour of audio."""
-    if several:
-        raise click.UsageError("--plot draws one recording at a time")
-    if file.suffix.lower() not in PLOT_SUFFIXES or not file.parent.is_dir():
-        raise click.UsageError(f"--plot needs a {', '.join(PLOT_SUFFIXES)} file in a folder that exists, not {file}")
-    return partial(plot_timeline, new_figure(), file=file)
 
 
 def _render(job: Job, turns: Sequence[Turn], recording: "Recording", format: str, several: bool) -> str:

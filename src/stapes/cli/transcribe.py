@@ -1,6 +1,5 @@
 """`stapes transcribe`: recordings to text, JSON or subtitles."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing
@@ -12,10 +11,10 @@ from typing import Any
 
 import click
 
-from stapes.cli.batch import Job, plan, write_whole
+from stapes.cli.batch import Job, make_folder, plan, write_whole
 from stapes.cli.options import decoding_arguments, decoding_options, load_recognizer, model_options
 from stapes.cli.terminal import ProgressBar, say
-from stapes.errors import ArgumentError, StapesError, StorageError
+from stapes.errors import ArgumentError, StapesError
 from stapes.results import Transcript
 from stapes.writers import FORMATS, CueLimits, render
 from stapes.writers.display import printable
@@ -38,9 +37,7 @@ class _Output:
         if self.folder:
             if (format := self.folder.suffix[1:].lower()) in FORMATS and not self.folder.exists():
                 raise click.UsageError(f"--output-dir takes a folder; for one file, use `-f {format} > {self.folder}`")
-            self.folder.mkdir(parents=True, exist_ok=True)
-            if not os.access(self.folder, os.W_OK):
-                raise StorageError(f"cannot write to {self.folder}; choose another --output-dir")
+            make_folder(self.folder)
         elif len(self.formats) > 1 or (self.several and self.formats[0] in ("srt", "vtt")):
             raise click.UsageError("several formats or subtitle files need --output-dir")
 

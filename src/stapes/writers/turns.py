@@ -3,17 +3,12 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any
 
-from stapes.errors import MissingExtraError
 from stapes.results import Turn
 from stapes.writers.display import printable, speaker_name
 from stapes.writers.formats import clock, rounded
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-PLOT_SUFFIXES: Final = (".png", ".svg", ".pdf")
+from stapes.writers.pictures import new_picture, save_picture
 
 
 def turn_table(turns: Sequence[Turn]) -> str:
@@ -42,25 +37,17 @@ def turn_fields(turn: Turn) -> dict[str, Any]:
     return {"speaker": turn.speaker, "start": rounded(turn.start), "end": rounded(turn.end)}
 
 
-def new_figure() -> "Figure":
-    try:
-        from matplotlib.figure import Figure
-    except ImportError as error:
-        raise MissingExtraError("a plot needs matplotlib: pip install 'stapes[plot]'") from error
-    return Figure(layout="constrained")
-
-
-def plot_timeline(figure: "Figure", turns: Sequence[Turn], duration: float, file: Path) -> None:
-    """Draw a row of bars for each speaker, in the format that the file's suffix names."""
+def plot_timeline(turns: Sequence[Turn], duration: float, file: Path) -> None:
+    """Draw a row of bars for each speaker."""
     rows = _by_speaker(turns)
-    figure.set_size_inches(12, 0.8 + 0.5 * max(len(rows), 1))
-    axes = figure.subplots()
+    picture = new_picture(12, 0.8 + 0.5 * max(len(rows), 1))
+    axes = picture.subplots()
     for row, (speaker, own) in enumerate(rows.items()):
         axes.broken_barh([(turn.start, turn.end - turn.start) for turn in own], (row - 0.35, 0.7), color=f"C{speaker}")
     axes.set_yticks(range(len(rows)), list(map(speaker_name, rows)))
     axes.set(xlim=(0, duration or 1), xlabel="seconds")
     axes.invert_yaxis()
-    figure.savefig(file)
+    save_picture(picture, file)
 
 
 def _by_speaker(turns: Sequence[Turn]) -> dict[int, list[Turn]]:
