@@ -30,6 +30,7 @@ class _Attempt:
     """The stream's votes for each language, with this piece's."""
     opening: list[int]
     found: Hypothesis
+    signs: Signs
     invented: bool
 
 
@@ -56,7 +57,7 @@ class WhisperReader:
         features, seconds = self._features(samples, self._network.config.n_mels), len(samples) / SAMPLE_RATE
         window = make_window(features, pooled=self._pooled)
         attempt = self._attempt(window, seconds)
-        if not (window.is_full or attempt.invented) and deserves_full_window(attempt.found, seconds):
+        if not (window.is_full or attempt.invented) and deserves_full_window(attempt.found, attempt.signs, seconds):
             del attempt  # Its arrays need not be held beside the larger ones.
             attempt = self._attempt(make_window(features, pooled=False), seconds)
         if attempt.invented or not attempt.found.tokens:
@@ -78,7 +79,7 @@ class WhisperReader:
         after_start, after_opening = decoder.read(opening, [0, len(opening) - 1])
         signs = Signs(_softmax(after_start)[prompts.no_speech], _softmax(after_opening)[prompts.descriptions].sum())
         found = self._search(decoder, after_opening, self._rules(len(opening), seconds), task.beam_size, task.options)
-        return _Attempt(decoder, votes, opening, found, is_invented(found, signs, seconds))
+        return _Attempt(decoder, votes, opening, found, signs, is_invented(found, signs, seconds, prompts.vocabulary))
 
     def _respell(self, attempt: _Attempt, seconds: float) -> Hypothesis:
         """Write the text again after any prompt. A prompt alone would make words of noise, and could hide a loss."""
