@@ -11,7 +11,7 @@ import pytest
 from stapes.audio.recording import Recording, read_samples
 from stapes.errors import ArgumentError, AudioError, AudioNotFoundError
 
-from support import RATE, clips
+from support import RATE, ROOT, clips
 
 SPEECH = np.concatenate([clip.samples for clip in clips()[:4]])
 SECONDS = len(SPEECH) / RATE
@@ -49,13 +49,23 @@ def test_common_formats(tmp_path, suffix):
     assert likeness(samples, SPEECH) > 0.95  # AAC's delay is not a whole number of samples at 16 kHz.
 
 
+def test_a_title_that_is_not_utf8_does_no_harm():
+    content = (ROOT / "examples/hello.wav").read_bytes()
+    tagged = content.replace(b"data", b"LIST\x12\0\0\0INFOINAM\x06\0\0\0caf\xe9s\0data", 1)
+    np.testing.assert_array_equal(read_samples(io.BytesIO(tagged)), read_samples(io.BytesIO(content)))
+
+
 def test_every_public_format_file(test_data):
     folder = test_data / "audio/formats"
     original = read_samples(folder / "speech-rf64.wav")
     for name, expected in json.loads((folder / "expected.json").read_text()).items():
         recording = Recording(folder / name)
         samples = np.concatenate([[], *recording])
-        assert (recording.duration, recording.damage) == (pytest.approx(expected["duration"], abs=1e-3), None), name
+        durations = [expected["duration"]]
+        if name == "speech-aac.m4a":  # Newer versions of FFmpeg take the encoder's padding off the end.
+            durations.append(len(original) / RATE)
+        assert recording.duration in [pytest.approx(duration, abs=1e-3) for duration in durations], name
+        assert recording.damage is None, name
         if name.startswith("speech-"):
             assert likeness(samples, original) > 0.9, name
             assert 0.3 < samples.std() / original.std() < 1.1, name

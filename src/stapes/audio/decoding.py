@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import av
 import numpy as np
@@ -18,6 +18,8 @@ from stapes.interfaces import Floats
 _OPEN_NOTHING = {"protocol_whitelist": "none"}
 # Left alone, FFmpeg searches a WAV's samples for a disguised codec for longer than a short clip takes to transcribe.
 _PROBE_BRIEFLY = {"max_probe_packets": "2"}
+# Windows writes tags in its own code page. PyAV 19 accepts those unasked, but does not run on Python 3.11.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
 _SLACK_SECONDS = 0.25
 """Headers and timestamps of sound files are off by less than this."""
 _LONGEST_GAP_SECONDS = 600.0
@@ -45,7 +47,7 @@ class MediaFile:
             options = _OPEN_NOTHING | _PROBE_BRIEFLY if header[8:12] == b"WAVE" else _OPEN_NOTHING
             with (
                 InterruptibleFile(self._file) as file,
-                av.open(file, "r", container_options=options, metadata_errors="ignore") as container,
+                av.open(file, "r", container_options=options, **_ANY_TAGS) as container,
             ):
                 yield from self._decode(container, cut_short)
         except (av.FFmpegError, OSError) as error:

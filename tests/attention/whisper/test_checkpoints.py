@@ -141,4 +141,4 @@ def test_settings_that_cannot_be_had_raise(tiny_folder, arguments):
 def test_a_prepared_model_needs_none_of_the_tools_that_made_it(tiny):
     script = "import sys, stapes; stapes.load('whisper-tiny').stream(); print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout.split()
-    assert not {"onnx", "onnx_ir", "safetensors", "tokenizers", "huggingface_hub", "av"} & set(imported)
+    assert not {"onnx", "onnx_ir", "safetensors", "tiktoken", "huggingface_hub", "av"} & set(imported)

@@ -3,6 +3,7 @@ import re
 import jiwer
 import numpy as np
 import pytest
+from tokenizers import Tokenizer
 
 import stapes
 from stapes.attention.whisper.network import Network
@@ -99,6 +100,13 @@ def test_what_cannot_be_honoured_raises(tiny, arguments, message):
         hear(tiny, HELLO, **arguments)
 
 
+@pytest.mark.parametrize("phrase", ["Zürich's 3 cafés", "Kubernetes, k8s & O'Neill", "普通话 🙂", "देवनागरी 12,345.6"])
+def test_hotwords_are_spelt_as_the_published_tokenizer_spells_them(tiny, phrase):
+    _, prompts = tiny._model.open_reader.args
+    published = Tokenizer.from_file(str(tiny.vocabulary.source))
+    assert prompts.context([phrase])[1:] == published.encode(f" {phrase}.", add_special_tokens=False).ids
+
+
 def test_the_script_hint_spells_its_sentence(tiny):
     _, prompts = tiny._model.open_reader.args
     assert (
@@ -126,5 +134,8 @@ def test_translation(tiny, test_data):
 
 @pytest.mark.parametrize("language", [None, "de", "zh"])
 def test_music_birds_and_a_room_give_nothing(tiny, test_data, language):
-    heard = [tiny.transcribe(file, language=language).text for file in (test_data / "audio/nonspeech").glob("*.flac")]
-    assert heard == [""] * 4
+    files = list((test_data / "audio/nonspeech").glob("*.flac"))
+    assert [tiny.transcribe(file, language=language).text for file in files] == [""] * 4
+    for file in files:
+        stream = tiny.stream(language=language)
+        assert stream.feed(read_samples(file)) + stream.finish() == []

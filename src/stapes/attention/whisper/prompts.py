@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from stapes.attention.whisper.config import TEXT_POSITIONS, Config
 from stapes.errors import ArgumentError, ModelError
-from stapes.text.vocabulary import Vocabulary
+from stapes.text.vocabulary import Vocabulary, spell_gpt2_bytes
 
 if TYPE_CHECKING:
-    from tokenizers import Tokenizer
+    from tiktoken import Encoding
 
 _MOST_CONTEXT_TOKENS = TEXT_POSITIONS // 2 - 1
 # 以下是第12段普通话的句子。 ("Here is passage 12 of Mandarin sentences.") The digits keep numbers as digits.
@@ -51,9 +51,7 @@ class Prompts:
         """Hotwords as if they had just been said, which makes their spellings likely. This goes before the opening."""
         if not hotwords:
             return []
-        # Only the two inner stages of the tokenizer run, so that a phrase can never spell a control token.
-        words = self._tokenizer.pre_tokenizer.pre_tokenize_str(f" {', '.join(hotwords)}.")
-        tokens = [token.id for word, _ in words for token in self._tokenizer.model.tokenize(word)]
+        tokens = self._tokenizer.encode_ordinary(f" {', '.join(hotwords)}.")
         if len(tokens) > _MOST_CONTEXT_TOKENS:
             raise ArgumentError(
                 f"the hotwords take {len(tokens)} tokens, but Whisper's prompt holds {_MOST_CONTEXT_TOKENS}; give fewer"
@@ -65,10 +63,12 @@ class Prompts:
         return [self._previous, *_MANDARIN_SENTENCE] if language == "zh" else []
 
     @cached_property
-    def _tokenizer(self) -> "Tokenizer":
-        from tokenizers import Tokenizer
+    def _tokenizer(self) -> "Encoding":
+        """It knows only the text tokens, so a phrase can never spell a control token."""
+        from tiktoken import Encoding
+        from tiktoken_ext.openai_public import r50k_pat_str
 
-        try:
-            return Tokenizer.from_file(str(self.vocabulary.source))
-        except Exception as error:  # The library raises no narrower class.
-            raise ModelError(f"{self.vocabulary.source} cannot spell hotwords; get it again ({error})") from error
+        ranks = {spell_gpt2_bytes(piece): token for token, piece in enumerate(self.vocabulary.pieces[: self.end])}
+        if any(bytes([byte]) not in ranks for byte in range(256)):
+            raise ModelError(f"{self.vocabulary.source} cannot spell hotwords, for it lacks a byte; get it again")
+        return Encoding("whisper", pat_str=r50k_pat_str, mergeable_ranks=ranks, special_tokens={})
