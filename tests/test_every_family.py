@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -14,6 +15,7 @@ import soxr
 import stapes
 from stapes.audio.recording import read_samples
 from stapes.errors import ModelError
+from stapes.timing import record_steps
 from stapes.writers.cues import CueLimits, make_cues
 
 from support import MINIATURES, RATE, ROOT, clear_clips, clips, silence
@@ -102,15 +104,26 @@ def test_silence_faint_noise_and_tiny_clips_give_nothing(family, n_samples, leve
     assert family.stream(audio, 1600) == []
 
 
+@pytest.mark.parametrize("name", FAMILIES)
+def test_an_idle_stream_starts_no_thread_and_encodes_no_silence_twice(name):
+    recognizer, threads = stapes.load(FAMILIES[name][0], threads=2), threading.enumerate()
+    with record_steps() as steps:
+        stream = recognizer.stream(language="en")
+    for _ in range(60 * 50):
+        assert stream.feed(silence(0.02)) == []
+    assert set(threading.enumerate()) <= set(threads)
+    # Chunks of 320 ms, or pieces of 12 s. The other families have the speech gate.
+    assert len(steps["encoder"]) == {"zipformer-streaming": 187, "zipformer-offline": 4}.get(name, 0)
+
+
 @pytest.mark.parametrize("name", [name for name in FAMILIES if name != "zipformer-streaming"])
 def test_a_sliver_of_speech_is_too_short_to_be_a_piece(name):
     family = Family(name)
     assert [family.hear(trimmed(family.speech)[:n_samples]) for n_samples in (1, 160, 800)] == [[]] * 3
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in FAMILIES if name != "whisper"]
-)  # It would take the repeats for a loop.
+# Whisper would take the repeats for a loop.
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "whisper"])
 def test_ninety_seconds_with_no_pause_are_all_transcribed_and_make_readable_subtitles(name):
     speech = [trimmed(clip.samples) for clip in clear_clips()] * 5
     said = " ".join([clip.text for clip in clear_clips()] * 5)

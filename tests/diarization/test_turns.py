@@ -24,6 +24,11 @@ def one_speaker(*runs):
     return np.concatenate([np.full((count, 1), probability, np.float32) for probability, count in runs])
 
 
+def test_the_clock_is_exact_past_two_to_the_31_samples():
+    frames = one_speaker((0, 38 * 45_000), (1, 25), (0, 25))
+    assert all_turns(frames, TurnOptions.preset("plain")) == [(0, 38 * 3600, 38 * 3600 + 2)]
+
+
 @pytest.mark.parametrize("frames_per_feed", [1, 3, 750])
 @pytest.mark.parametrize(("preset", "name"), [("plain", "default"), ("callhome", "callhome"), ("dihard3", "dihard3")])
 def test_turns_are_nemos(test_data, preset, name, frames_per_feed):
