@@ -42,7 +42,7 @@ def slow_case(function: Callable[[], Figures]) -> Callable[[], Figures]:
 
 def beside(ours: Setup, peer: str, peer_model: str | None = None) -> list[Setup]:
     info = describe(ours)
-    if info.fallback_reason and ours.precision != "float32":
+    if info.fallback_reason:
         raise RuntimeError(f"{ours.model} is not on its fastest engine: {info.fallback_reason}")
     return [ours, peer_setup(peer, ours, info, peer_model)]
 

@@ -62,8 +62,8 @@ def endurance() -> Figures:
 @case
 def idle() -> Figures:
     """CPU time of a two-thread stream between chunks of real-time silence, as a share of the wait."""
-    for precision in ("int8", "float32"):
-        stream = stapes.load(standin("zipformer-streaming"), precision=precision, threads=2).stream()
+    for engine, accelerate in {"fused": True, "onnxruntime": False}.items():
+        stream = stapes.load(standin("zipformer-streaming"), accelerate=accelerate, threads=2).stream()
         stream.feed(read_speech(1))
         spent, pause, n_pauses = 0.0, 0.16, 20
         for _ in range(n_pauses):
@@ -71,7 +71,7 @@ def idle() -> Figures:
             before = time.process_time()
             time.sleep(pause)
             spent += time.process_time() - before
-        yield Figure(precision, 100 * spent / (n_pauses * pause), "%", at_most=1)
+        yield Figure(engine, 100 * spent / (n_pauses * pause), "%", at_most=1)
 
 
 def _first_load(model: str, precision: str = "auto", at_most: float | None = None) -> Figure:

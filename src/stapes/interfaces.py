@@ -35,6 +35,10 @@ class LoadSettings:
     accelerate: bool = True
     providers: tuple[str, ...] = ("CPUExecutionProvider",)
 
+    @property
+    def on_cpu(self) -> bool:
+        return self.providers == ("CPUExecutionProvider",)
+
 
 @dataclass(frozen=True, slots=True)
 class Request:

@@ -12,8 +12,7 @@ from stapes.features import KALDI, log_mel
 from stapes.interfaces import LoadSettings
 from stapes.kernels import instruction_sets
 from stapes.prepared.checks import relative_error
-from stapes.transducer import lifting
-from stapes.transducer.fused import prepare, weights
+from stapes.transducer.fused import prepare
 from stapes.transducer.fused.engine import FusedEncoder
 from stapes.transducer.prepare_head import prepare_head
 from stapes.transducer.sessions import SessionEncoder
@@ -25,17 +24,14 @@ MELS = log_mel(np.concatenate([clip.samples for clip in clips()[:3]]), KALDI)
 needs_simd = pytest.mark.skipif(instruction_sets() == ("portable",), reason="the fused encoder needs AVX2 or NEON")
 
 
-def fuse(graph, folder):
-    return folder, prepare.prepare(graph, LoadSettings(), folder)
+def fuse(graph, folder, precision="int8"):
+    return folder, prepare.prepare(graph, LoadSettings(precision), folder)
 
 
 @pytest.fixture(scope="module", params=[STREAMING, OFFLINE], ids=["streaming", "offline"])
 def unrounded(request, tmp_path_factory):
     """The fused loop with float32 weights, which must agree with the graph to the last digits."""
-    with pytest.MonkeyPatch.context() as patch:
-        for module in (lifting, weights):
-            patch.setattr(module, "pack_weights", lambda matrix, bias, int8: lifting.pack_float(matrix, bias))
-        prepared = fuse(request.param / "encoder.onnx", tmp_path_factory.mktemp("unrounded"))
+    prepared = fuse(request.param / "encoder.onnx", tmp_path_factory.mktemp("unrounded"), "float32")
     return prepared, SessionEncoder(request.param / "encoder.onnx", LoadSettings())
 
 
@@ -82,8 +78,9 @@ def test_the_check_catches_swapped_weights(streaming):
     layer = stack["layers"][0]
     swapped = layer | {"convolution1": layer["convolution2"], "convolution2": layer["convolution1"]}
     wrong = facts | {"weights": facts["weights"] | {"stacks": [stack | {"layers": [swapped]}, *others]}}
+    graph = SessionEncoder(STREAMING / "encoder.int8.onnx", LoadSettings())
     with pytest.raises(CannotAccelerateError, match="differs"):
-        prepare.check(FusedEncoder(folder, wrong), SessionEncoder(STREAMING / "encoder.int8.onnx", LoadSettings()), 64)
+        prepare.check(FusedEncoder(folder, wrong), graph, 64, int8=True)
 
 
 def test_the_check_catches_a_fault_that_only_long_input_shows():
@@ -96,7 +93,7 @@ def test_the_check_catches_a_fault_that_only_long_input_shows():
             return lambda mels: graph.open()(np.where(np.arange(len(mels))[:, None] < 1900, mels, 0))
 
     with pytest.raises(CannotAccelerateError, match="at 2000 frames differs"):
-        prepare.check(Forgetful(), graph, 0)
+        prepare.check(Forgetful(), graph, 0, int8=True)
 
 
 def edited(source, folder, file, edit):
@@ -176,6 +173,17 @@ def test_float32_files_alone_are_quantised_and_fused(tmp_path):
     recognizer = stapes.load(edited(STREAMING, tmp_path / "model", "joiner.onnx", lambda model: None))
     assert (recognizer.info.precision, recognizer.info.fallback_reason) == ("int8", None)
     assert recognizer.transcribe(clips()[0].path).text == clips()[0].text.upper()
+
+
+@needs_simd
+@pytest.mark.parametrize("model", [STREAMING, OFFLINE], ids=["streaming", "offline"])
+def test_float32_is_fused_too_and_gives_the_words_of_the_published_graphs(model):
+    fused, published = (stapes.load(model, precision="float32", accelerate=on) for on in (True, False))
+    assert (fused.info.precision, fused.info.fallback_reason) == ("float32", None)
+    for clip in clips():
+        ours, theirs = (recognizer.transcribe(clip.path).words for recognizer in (fused, published))
+        assert [(word.text, word.start) for word in ours] == [(word.text, word.start) for word in theirs]
+        assert [word.confidence for word in ours] == pytest.approx([word.confidence for word in theirs], abs=1e-4)
 
 
 @needs_simd

@@ -2,6 +2,7 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 
 import jiwer
@@ -54,7 +55,7 @@ def test_the_clips_get_their_words(folder, engine, beam_size):
 @both_kinds
 def test_info_names_the_engine_and_why_it_is_not_the_fastest(folder):
     assert load(folder).info.streaming == (folder == STREAMING)
-    assert (load(folder, "float32").info.engine, load(folder, "float32").info.precision) == ("onnxruntime", "float32")
+    assert load(folder, "float32").info == replace(load(folder).info, precision="float32")
     assert load(folder, "untouched").info.fallback_reason == "accelerate is off"
 
 
@@ -132,6 +133,25 @@ def test_ready_features_give_the_same_words_as_samples():
     with pytest.raises(stapes.StapesError, match="fed features"):
         stream.feed(silence(1))
     assert [segment.text for segment in finals(segments + stream.finish())] == [said(CLIPS[:1])]
+
+
+def test_the_clock_is_exact_past_two_to_the_31_samples(monkeypatch):
+    speech, hour = log_mel(CLIPS[0].samples, KALDI), 3600 * 100
+    quiet = log_mel(silence(60), KALDI)
+    fresh, stream = load(STREAMING).stream(), load(STREAMING).stream()
+    for each in (fresh, stream):
+        each.feed_features(quiet)
+    # To save minutes, the encoder's answer to silence is replayed. The search and the clock run as ever.
+    decoder, frames = stream._decoder, stream._decoder._chunking.frames
+    encoded = load(STREAMING)._model._encoder.open()(quiet[: decoder._chunking.mels_for(1)])
+    replayed = np.tile(encoded[-1], (decoder._most_chunks * frames, 1))
+    with monkeypatch.context() as patch:
+        patch.setattr(decoder, "_encode", lambda mels: replayed[: decoder._chunking.chunks_in(len(mels)) * frames])
+        for _ in range(38 * hour // len(quiet)):
+            assert stream.feed_features(quiet) == []
+    [early], [late] = (finals(each.feed_features(speech) + each.finish()) for each in (fresh, stream))
+    assert late.text == early.text != ""
+    assert (late.start - early.start, late.end - early.end) == pytest.approx((38 * 3600, 38 * 3600), abs=1e-6)
 
 
 def test_the_blank_penalty_and_more_symbols_per_frame_take_effect():

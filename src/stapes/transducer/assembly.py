@@ -11,7 +11,7 @@ from stapes.results import ModelInfo
 from stapes.text.vocabulary import read_token_list
 from stapes.transducer._head import CompiledHead, Head
 from stapes.transducer.encoders import Encoder
-from stapes.transducer.fused.engine import FusedEncoder, load_fused
+from stapes.transducer.fused.engine import FusedEncoder, fused_precision, load_fused
 from stapes.transducer.model import Transducer
 
 _HEAD_FILE = "head.weights"
@@ -22,7 +22,7 @@ def assemble(
 ) -> Transducer:
     encoder, encoder_reason = _load_encoder(encoder_files, settings)
     fused = isinstance(encoder, FusedEncoder)
-    precision = "int8" if fused else _precision_of(encoder_files[0])
+    precision = fused_precision(settings) if fused else _precision_of(encoder_files[0])
     if settings.precision == "int8" and precision != "int8":
         raise ArgumentError(f"{encoder_files[0]} is {precision} and cannot be made int8: {encoder_reason}")
     head, head_reason = _load_head(decoder, joiner, settings, int8=precision == "int8")
@@ -45,8 +45,6 @@ def assemble(
 def _load_encoder(files: list[Path], settings: LoadSettings) -> tuple[Encoder, str | None]:
     if not settings.accelerate:
         reason = "accelerate is off"
-    elif settings.precision == "float32":
-        reason = "the fused encoder is int8"
     else:
         try:
             return load_fused(files, settings), None

@@ -120,10 +120,8 @@ def open_head(decoder_file: Path, joiner_file: Path, settings: LoadSettings) -> 
         raise ModelError(f"{decoder_file} has a context of {context_size} tokens, which is more than stapes supports")
     predicted = predict(np.zeros((1, context_size), np.int32))
     width = predicted.shape[-1]
-    if next(iter(joiner.inputs.values())).shape[-1:] not in ((), (width,)) or join(predicted, predicted).shape != (
-        1,
-        n_tokens,
-    ):
+    stated_width = next(iter(joiner.inputs.values())).shape[-1:]
+    if stated_width not in ((), (width,)) or join(predicted, predicted).shape != (1, n_tokens):
         raise ModelError(f"{decoder_file} and {joiner_file.name} belong to different models; use one model's files")
     return CallbackHead(predict, join, width=width, n_tokens=n_tokens, context_size=context_size)
 

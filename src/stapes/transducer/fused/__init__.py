@@ -1,1 +1,1 @@
-"""The int8 Zipformer2 encoder as one compiled loop, without onnxruntime."""
+"""The Zipformer2 encoder as one compiled loop, without onnxruntime."""

@@ -46,9 +46,13 @@ def _check_chunking(chunking: Chunking | None, weights: Tree) -> None:
         raise ValueError(f"its layers do not take {chunking}")
 
 
+def fused_precision(settings: LoadSettings) -> str:
+    return "float32" if settings.precision == "float32" else "int8"
+
+
 def load_fused(sources: list[Path], settings: LoadSettings) -> FusedEncoder:
     """Load the encoder whose graph is the first of `sources`, or say why it cannot be fused."""
-    if settings.providers != LoadSettings().providers:
+    if not settings.on_cpu:
         raise CannotAccelerateError(f"the fused encoder does not run on {settings.providers[0]}")
     if instruction_set() == "portable":
         raise CannotAccelerateError("the fused encoder needs AVX2 or NEON")
@@ -58,4 +62,4 @@ def load_fused(sources: list[Path], settings: LoadSettings) -> FusedEncoder:
 
         return prepare(sources[0], settings, folder)
 
-    return load_prepared("zipformer-encoder-3", sources, build, FusedEncoder)
+    return load_prepared(f"zipformer-encoder-{fused_precision(settings)}-3", sources, build, FusedEncoder)

@@ -13,10 +13,13 @@ from stapes.transducer.lifting import ParameterQueue, pack_product, pack_weights
 class EncoderReader:
     """`store` receives each part as soon as it is packed, so the file's order is the order of execution."""
 
-    def __init__(self, parameters: Sequence[Parameter], store: Callable[[Tree], Tree], *, streaming: bool) -> None:
+    def __init__(
+        self, parameters: Sequence[Parameter], store: Callable[[Tree], Tree], *, streaming: bool, int8: bool
+    ) -> None:
         self._queue = ParameterQueue(parameters)
         self._store = store
         self._streaming = streaming
+        self._int8 = int8
 
     def read(self, n_mels: int, chunk: int) -> Tree:
         """`chunk` is the number of 50 Hz frames with which the graph was probed."""
@@ -30,9 +33,9 @@ class EncoderReader:
 
     def _front_end(self) -> Tree:
         # The first two have too few inputs for int8 to be faster, and the first sees the raw features.
-        convolutions = [self._dense_convolution(int8=int8) for int8 in (False, False, True)]
+        convolutions = [self._dense_convolution(int8=int8) for int8 in (False, False, self._int8)]
         depthwise = _depthwise(self._queue.take(Convolution))
-        pointwise = {"in": self._dense_convolution(int8=True), "out": self._dense_convolution(int8=True)}
+        pointwise = {side: self._dense_convolution(int8=self._int8) for side in ("in", "out")}
         output = self._queue.take(Product)
         # The graph flattens a frame channel by channel, and the fused loop bin by bin.
         rows = np.arange(len(output.stored())).reshape(len(depthwise["bias"]), -1).T.ravel()
@@ -40,7 +43,7 @@ class EncoderReader:
             "convolutions": convolutions,
             "depthwise": depthwise,
             "pointwise": pointwise,
-            "output": pack_product(output, int8=True, rows=rows),
+            "output": pack_product(output, int8=self._int8, rows=rows),
             "norm": self._norm(),
         }
 
@@ -80,7 +83,7 @@ class EncoderReader:
         source = positions.source()
         projection = self._queue.take(Product, lambda product: product.node is source)
         table = np.pad(positions.floats().squeeze(axis=1), ((0, 0), (0, 0), (0, PANEL)))
-        return {"in": pack_product(projection, int8=True), "positions": table}
+        return {"in": pack_product(projection, int8=self._int8), "positions": table}
 
     def _convolution_module(self) -> Tree:
         module = {"in": self._linear()}
@@ -96,7 +99,7 @@ class EncoderReader:
         return {"in": self._linear(), "out": self._linear()}
 
     def _linear(self) -> Tree:
-        return pack_product(self._queue.take(Product), int8=True)
+        return pack_product(self._queue.take(Product), int8=self._int8)
 
     def _dense_convolution(self, *, int8: bool) -> Tree:
         convolution = self._queue.take(Convolution)
