@@ -9,12 +9,14 @@ from functools import cache
 
 import jiwer
 import numpy as np
+import onnxruntime
 import pytest
 import soxr
 
 import stapes
 from stapes.audio.recording import read_samples
 from stapes.errors import ModelError
+from stapes.prepared.cache import entries
 from stapes.timing import record_steps
 from stapes.writers.cues import CueLimits, make_cues
 
@@ -159,6 +161,18 @@ def test_a_stream_survives_a_chunk_that_is_not_numbers(family):
         stream.feed(np.full(160, np.nan, np.float32))
     segments += stream.feed(second) + stream.finish()
     assert [segment for segment in segments if segment.final] == family.stream(family.speech, RATE)
+
+
+@pytest.mark.skipif("AzureExecutionProvider" not in onnxruntime.get_available_providers(), reason="needs a second one")
+@pytest.mark.parametrize("name", FAMILIES)
+def test_another_provider_runs_only_what_was_published_or_checked_on_it(name):
+    family, providers = Family(name), ["AzureExecutionProvider", "CPUExecutionProvider"]  # The first takes no node.
+    family.recognizer = stapes.load(FAMILIES[name][0], providers=providers)
+    assert family.hear(family.speech) == family.words
+    if name == "whisper":
+        assert any(providers[0] in entry.recipe for entry in entries())
+    else:
+        assert family.recognizer.info.engine == "onnxruntime"
 
 
 def test_eight_threads_share_a_model_and_get_the_single_thread_results(family):

@@ -25,7 +25,7 @@ class PartLoader:
 
     @property
     def fallback_reason(self) -> str | None:
-        return "; ".join(self.refusals) or None
+        return "; ".join(dict.fromkeys(self.refusals)) or None
 
     def load(
         self,
@@ -44,6 +44,8 @@ class PartLoader:
         part = None
         try:
             if self._settings.accelerate:
+                if not self._settings.on_cpu:
+                    raise CannotAccelerateError("the rewritten graphs are for the CPU")
                 part = load_prepared(recipe, sources, lambda entry: build(entry, source), open_entry)
         except CannotAccelerateError as refusal:
             if self._remedy:

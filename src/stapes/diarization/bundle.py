@@ -69,7 +69,7 @@ def _open_prepared(sources: list[Path], precision: str, settings: LoadSettings) 
 
     if not settings.accelerate:
         raise CannotAccelerateError("accelerate is off")
-    if settings.providers != LoadSettings().providers:
+    if not settings.on_cpu:
         raise CannotAccelerateError("the rewritten graph is for the CPU")
     if _is_quantized(sources[0].name):
         raise CannotAccelerateError("only a float32 file can be rewritten")

@@ -49,7 +49,7 @@ class Session:
         Planning memory saves a few percent, but keeps a plan for each shape of input for ever, so it suits few shapes.
         """
         self.name = name or (str(graph) if isinstance(graph, Path) else "the prepared graph")
-        _check_providers(settings.providers)
+        check_providers(settings.providers)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = settings.threads
         options.inter_op_num_threads = 1
@@ -132,7 +132,7 @@ def _ports(declared: Sequence[Any]) -> dict[str, Port]:
     return {port.name: Port(port.name, dtype(port.type), tuple(port.shape)) for port in declared}
 
 
-def _check_providers(providers: Sequence[str]) -> None:
+def check_providers(providers: Sequence[str]) -> None:
     available = onnxruntime.get_available_providers()
     for provider in providers:
         if provider not in available:

@@ -16,6 +16,7 @@ from stapes.interfaces import LoadSettings
 from stapes.pieces import PieceLengths
 from stapes.prepared.cache import Facts, load_prepared
 from stapes.results import ModelInfo
+from stapes.runtime.sessions import check_providers
 from stapes.text.vocabulary import Vocabulary, read_tokenizer_json, spell_gpt2_bytes
 
 _RECIPE_VERSION = 4
@@ -34,9 +35,11 @@ def load_whisper(
     sources = [*weights, config_file, tokenizer, *filter(None, [generation_file])]
 
     def prepared(precision: str) -> tuple[Network, Prompts]:
-        build = partial(_build, weights, tokenizer, config, precision)
+        build = partial(_build, weights, tokenizer, config, precision, settings)
         open_entry = partial(_open, tokenizer, config, settings)
-        return load_prepared(f"whisper-{precision}-{_RECIPE_VERSION}", sources, build, open_entry)
+        checked_on = () if settings.on_cpu else settings.providers
+        recipe = "-".join(["whisper", precision, *checked_on, str(_RECIPE_VERSION)])
+        return load_prepared(recipe, sources, build, open_entry)
 
     reason = _why_not_pooled(config, settings)
     pooled = reason is None
@@ -59,6 +62,7 @@ def load_whisper(
 
 
 def _check_settings(settings: LoadSettings) -> None:
+    check_providers(settings.providers)  # Their names become part of a folder's.
     if settings.variant is not None:
         raise ArgumentError(f"Whisper has no variants, so none called {settings.variant!r}; leave out variant")
     if settings.precision == "int8" and not settings.accelerate:
@@ -73,13 +77,15 @@ def _why_not_pooled(config: Config, settings: LoadSettings) -> str | None:
     return None
 
 
-def _build(weights: Sequence[Path], tokenizer: Path, config: Config, precision: str, folder: Path) -> Facts:
+def _build(
+    weights: Sequence[Path], tokenizer: Path, config: Config, precision: str, settings: LoadSettings, folder: Path
+) -> Facts:
     from stapes.attention.whisper.prepare import write_graphs
 
     vocabulary = read_tokenizer_json(tokenizer)
     prompts = Prompts(vocabulary, config)
     (folder / _PIECES).write_text(json.dumps(vocabulary.pieces[: prompts.n_tokens]), encoding="ascii")
-    write_graphs(folder, weights, config, prompts, int8=precision == "int8")
+    write_graphs(folder, weights, config, prompts, settings, int8=precision == "int8")
     return {}
 
 

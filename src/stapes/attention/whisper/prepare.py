@@ -22,11 +22,13 @@ _SCORED_TOKENS = 32
 _PROBES = ((0.5, 8), (30, TEXT_POSITIONS))  # Seconds of audio and tokens of text: the least and the most.
 
 
-def write_graphs(folder: Path, weights: Sequence[Path], config: Config, prompts: Prompts, *, int8: bool) -> None:
+def write_graphs(
+    folder: Path, weights: Sequence[Path], config: Config, prompts: Prompts, settings: LoadSettings, *, int8: bool
+) -> None:
     checkpoint, n_tokens = Checkpoint(weights), prompts.n_tokens
     save(encoder_graph(Layers(checkpoint, config, int8=int8), config), folder / ENCODER)
     save(decoder_graph(Layers(checkpoint, config, int8=int8), config, n_tokens), folder / DECODER)
-    network, plain = Network(folder, config, n_tokens, LoadSettings()), PlainWhisper(checkpoint, config, n_tokens)
+    network, plain = Network(folder, config, n_tokens, settings), PlainWhisper(checkpoint, config, n_tokens)
     for seconds, length in _PROBES:
         words = np.random.default_rng(0).integers(prompts.end // 10, size=length).tolist()
         tokens = [*prompts.opening(prompts.languages[0], translate=False), *words][:length]
