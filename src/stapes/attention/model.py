@@ -40,8 +40,6 @@ class AttentionModel:
     abilities: Abilities
     lengths: PieceLengths
     open_reader: Callable[[Task], Reader]
-    parallel_pieces: int = 1
-    """How many pieces of a recording one reader may be given at once."""
 
     def open(self, request: Request) -> PieceDecoder:
         reader = self.open_reader(check_request(request, self.info, self.abilities))
@@ -49,9 +47,7 @@ class AttentionModel:
         def decode(samples: Samples) -> list[Segment]:
             return [self._segment(reader.read(samples), len(samples) / SAMPLE_RATE)]
 
-        return PieceDecoder(
-            decode, request, self.lengths, gated=True, threads=self.parallel_pieces, language=lambda: reader.language
-        )
+        return PieceDecoder(decode, request, self.lengths, gated=True, language=lambda: reader.language)
 
     def _segment(self, reading: Reading, seconds: float) -> Segment:
         found, starts, ends = reading.hypothesis, reading.starts, reading.ends

@@ -23,7 +23,7 @@ def empty_cache(session: Session, name: str) -> NDArray[Any]:
     return np.zeros((1, session.size_of(name, 1), 0, session.size_of(name, 3)), session.inputs[name].dtype)
 
 
-def _reserve(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+def reserve(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     """Zeros that take memory only where they are written. Most of a cache never is, but NumPy asks for huge pages."""
     return np.ndarray(shape, dtype, mmap.mmap(-1, math.prod(shape) * dtype.itemsize, access=mmap.ACCESS_COPY))
 
@@ -47,7 +47,7 @@ class GrowingCache:
         self._binding = binding
         self._names = names
         shape = (len(names), n_beams, n_heads, capacity, size)
-        self._buffers = [_reserve(shape, planes[0].dtype) for _ in range(self._n_buffers)]
+        self._buffers = [reserve(shape, planes[0].dtype) for _ in range(self._n_buffers)]
         self.array = self._view(length)
         """`[planes, beams, heads, positions, size]`, as the last run left it."""
         self.array[:, 0, :, :length] = np.concatenate(planes)

@@ -7,6 +7,7 @@ from typing import Any, Final, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from stapes.attention.steps import reserve
 from stapes.attention.whisper.config import HEAD_SIZE, TEXT_POSITIONS, Config
 from stapes.attention.whisper.window import Window
 from stapes.interfaces import Floats, LoadSettings
@@ -39,7 +40,8 @@ class TextDecoder:
 
     def __init__(self, network: Network, encoded: Encoded, beams: int) -> None:
         config = network.config
-        self.cache = np.zeros((2 * config.decoder_layers, beams, config.heads, TEXT_POSITIONS, HEAD_SIZE), np.float32)
+        shape = 2 * config.decoder_layers, beams, config.heads, TEXT_POSITIONS, HEAD_SIZE
+        self.cache = reserve(shape, np.dtype(np.float32))
         self._network = network
         self._encoded = encoded
         self._tokens = np.zeros((beams, 1), np.int64)
