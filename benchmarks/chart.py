@@ -15,6 +15,7 @@ _BARS = {
     "faster-whisper": [
         ("Whisper-base, short clips", "whisper-clips", "file", True),
         ("Whisper-base, 10 minutes", "whisper-long", "file", True),
+        ("Whisper-base, meetings", "whisper-meetings", "file", True),
     ],
     "sherpa-onnx": [
         ("Zipformer 3.3 M, live", "zipformer-trained", "live", True),

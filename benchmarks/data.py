@@ -8,10 +8,14 @@ import av
 import numpy as np
 
 from benchmarks import ROOT
+from stapes.audio.recording import read_samples
 from stapes.bench.clips import Clip
 from stapes.bench.manifests import read_manifest
 from stapes.interfaces import SAMPLE_RATE, Samples
 
+from reference.cohere import write_export
+
+FAMILIES = ("zipformer-streaming", "zipformer-offline", "whisper", "canary", "cohere", "sortformer")
 MINIATURES = ROOT / "tests/data/miniatures"
 
 
@@ -36,6 +40,15 @@ def public(name: str) -> Path:
     return _within("STAPES_TEST_DATA", name)
 
 
+def small_model(family: str) -> str:
+    """One that can hear an hour in seconds. All but Cohere's are trained."""
+    if family == "cohere":
+        if not (folder := ROOT / "build/cohere-miniature").exists():
+            write_export(folder, "quantized")
+        return str(folder)
+    return "whisper-tiny" if family == "whisper" else str(MINIATURES / family)
+
+
 def trained_zipformer() -> str:
     return str(public("models/kws-zipformer-gigaspeech-3.3M-mobile-repaired"))
 
@@ -57,6 +70,11 @@ def joined(clips: list[Clip]) -> Clip:
 def read_speech(seconds: float) -> Samples:
     """Read English, with its natural pauses."""
     return np.resize(joined(recordings("english")[:10]).read(), round(seconds * SAMPLE_RATE))
+
+
+def meeting(*names: str) -> Samples:
+    """Half a minute each of AMI's meetings: distant voices that overlap."""
+    return np.concatenate([read_samples(public(f"audio/meetings/{name}.flac")) for name in names])
 
 
 def miniature_speech(seconds: float) -> Samples:

@@ -16,13 +16,19 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
-import numpy as np
 
 import stapes
-from benchmarks.cases.overheads import SMALL_MODELS
-from benchmarks.data import MissingDataError, converted_whisper, miniature_speech, public, standin, write_audio
+from benchmarks.data import (
+    FAMILIES,
+    MissingDataError,
+    converted_whisper,
+    meeting,
+    miniature_speech,
+    small_model,
+    standin,
+    write_audio,
+)
 from benchmarks.servers import STAPES, serving
-from stapes.audio.recording import read_samples
 from stapes.bench.display import duration, figure
 from stapes.bench.engines import open_engine
 from stapes.bench.setups import PEER_OF_FAMILY, UNTOUCHED, Setup, peer_setup
@@ -31,7 +37,6 @@ from stapes.interfaces import SAMPLE_RATE, Samples
 from stapes.timing import record_steps
 from stapes.writers.display import table
 
-FAMILIES = ("zipformer-streaming", "zipformer-offline", "whisper", "canary", "cohere", "sortformer")
 PARTS = ("loads", "second", "minute", "hour")
 
 Job = Callable[[], object]
@@ -90,14 +95,14 @@ class Sweep:
         yield Gap(self._family, "first load", first, "with --no-accelerate", baseline)
         yield Gap(self._family, "later load", later, "with --no-accelerate", baseline)
 
-    def ways_in(self, length: str, samples: Samples, *, with_peer: bool) -> Iterator[Gap]:
+    def ways_in(self, length: str, samples: Samples, *, with_peer: bool, warm_up: bool = True) -> Iterator[Gap]:
         model = self._load(threads=1)
         plain = partial(self._run, model, samples, sample_rate=SAMPLE_RATE)
         with ExitStack() as stack:
             jobs = self._jobs(model, samples, stack)
             if with_peer:
                 jobs["peer"] = self._peer(model, samples)
-            baseline, *seconds = median_seconds([plain, *jobs.values()], self._rounds, self._clock)
+            baseline, *seconds = median_seconds([plain, *jobs.values()], self._rounds, self._clock, warm_up=warm_up)
         times = dict(zip(jobs, seconds, strict=True))
         yield Gap(self._family, f"{length}, array", baseline, "encoder and search", baseline * _model_share(plain))
         if with_peer:
@@ -159,18 +164,16 @@ def _model_share(job: Job) -> float:
 
 def _gaps(family: str, part: str, rounds: int, cpu: CpuClock | None) -> Iterator[Gap]:
     if part == "hour":
-        if family in SMALL_MODELS and family != "whisper":
-            sweep = Sweep(family, SMALL_MODELS[family], 1, cpu)
-            yield from sweep.ways_in("1 h on the miniature", miniature_speech(3600), with_peer=False)
+        sweep = Sweep(family, small_model(family), 1, cpu)
+        yield from sweep.ways_in("1 h, small model", miniature_speech(3600), with_peer=False, warm_up=False)
         return
     sweep = Sweep(family, "whisper-base" if family == "whisper" else standin(family), rounds, cpu)
-    meeting = np.concatenate([read_samples(public(f"audio/meetings/{name}.flac")) for name in ("dev00", "dev01")])
     if part == "loads":
         yield from sweep.loads()
     elif part == "second":
-        yield from sweep.ways_in("1 s", meeting[7 * SAMPLE_RATE : 8 * SAMPLE_RATE], with_peer=True)
+        yield from sweep.ways_in("1 s", meeting("dev00")[7 * SAMPLE_RATE : 8 * SAMPLE_RATE], with_peer=True)
     else:  # onnx-asr does not cut long audio.
-        yield from sweep.ways_in("1 min", meeting, with_peer=family != "canary")
+        yield from sweep.ways_in("1 min", meeting("dev00", "dev01"), with_peer=family != "canary")
 
 
 @click.command()

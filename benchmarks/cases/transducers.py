@@ -100,6 +100,16 @@ def zipformer_offline() -> Figures:
         yield lead(name, *compare([replace(setup, **change) for setup in setups], ten_seconds(), Plan(rounds=5)))
 
 
+@case
+def zipformer_float32() -> Figures:
+    """The three models in float32 on both sides, on 10 s."""
+    for name in ("streaming", "xasr-160ms", "offline"):
+        setups = beside(Setup(model=standin(f"zipformer-{name}"), precision="float32"), PEER)
+        plan = Plan(rounds=5) if name == "offline" else replace(FILE_AND_LIVE, rounds=3)
+        ours, peer = compare(setups, ten_seconds(), plan)
+        yield from (lead(f"{name}, {mode}", ours, peer, mode, at_least=2) for mode in plan.modes)
+
+
 def _streaming(model: str, at_least: float, search_at_most: float | None) -> Figures:
     setups = beside(Setup(model=model), PEER)
     ours, peer = compare(setups, ten_seconds(), replace(FILE_AND_LIVE, startup=True))

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.data import converted_whisper, joined, public, recordings
+from benchmarks.data import converted_whisper, joined, meeting, public, recordings
 from benchmarks.figures import Figure, Figures, beside, case, error_rates, lead, slow_case
 from stapes.bench.clips import Clip
 from stapes.bench.comparison import Plan, compare
-from stapes.bench.setups import Setup
+from stapes.bench.setups import UNTOUCHED, Setup
 from stapes.interfaces import Samples
 
 ONCE = Plan(rounds=1)
@@ -34,6 +34,25 @@ def whisper_long() -> Figures:
     results = compare(both(), [joined(recordings("english"))], ONCE)
     yield lead("file", *results, at_least=2.5)
     yield from error_rates(results)
+
+
+@case
+def whisper_meetings() -> Figures:
+    """Two minutes of meetings, which have no transcripts."""
+    clips = [Clip(meeting(name)) for name in ("dev00", "dev01", "trn00", "trn03")]
+    yield lead("file", *compare(both(), clips, Plan(rounds=2)), at_least=2)
+
+
+@slow_case
+def whisper_noise() -> Figures:
+    """The 82 utterances in white noise 5 dB below them, beside float32 at the full window."""
+    random = np.random.default_rng(0)
+
+    def noisy(samples: Samples) -> Samples:
+        return samples + random.standard_normal(len(samples), np.float32) * samples.std() * np.float32(10 ** (-5 / 20))
+
+    clips = [replace(clip, audio=noisy(clip.read())) for clip in recordings("english")]
+    yield from error_rates(compare(beside(Setup(model="whisper-base", language="en"), UNTOUCHED), clips, ONCE))
 
 
 @slow_case

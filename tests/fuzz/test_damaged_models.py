@@ -18,7 +18,7 @@ def test_a_damaged_model_runs_or_is_refused(model, random):
     (file,) = random.choices(files, [5 if file.suffix in (".onnx", ".safetensors") else 1 for file in files])
     damage_file(random, file)
     with suppress(StapesError):
-        model.use(**random.choice([{}, {}, {}, {"precision": "int8"}, {"accelerate": False}]))
+        model.use(**random.choice([{}, {}, {"precision": "float32"}, {"precision": "int8"}, {"accelerate": False}]))
 
 
 @seeds(1)

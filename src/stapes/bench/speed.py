@@ -28,15 +28,19 @@ def taking_turns(entrants: Sequence[Entrant], rounds: int, start: int = 0) -> It
 
 
 def median_seconds(
-    jobs: Sequence[Callable[[], object]], rounds: int, clock: Callable[[], float] = perf_counter
+    jobs: Sequence[Callable[[], object]],
+    rounds: int,
+    clock: Callable[[], float] = perf_counter,
+    *,
+    warm_up: bool = True,
 ) -> list[float]:
-    """Time any jobs side by side, after a round that warms them up."""
+    """Time any jobs side by side, by default after a round that warms them up."""
     seconds: list[list[float]] = [[] for _ in jobs]
-    for index in taking_turns(range(len(jobs)), rounds + 1):
+    for index in taking_turns(range(len(jobs)), rounds + warm_up):
         started = clock()
         jobs[index]()
         seconds[index].append(clock() - started)
-    return [float(np.median(times[1:])) for times in seconds]
+    return [float(np.median(times[-rounds:])) for times in seconds]
 
 
 def pieces_of(samples: Samples, seconds: float = PIECE_SECONDS) -> list[Samples]:
