@@ -1,21 +1,21 @@
 """The decoder of every model that needs a whole piece of speech at once, for recordings and live streams alike."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 from stapes.audio.gate import has_speech
 from stapes.audio.pauses import PauseCutter, Piece, PieceLengths
 from stapes.interfaces import SAMPLE_RATE, Request, Samples
 from stapes.results import Segment
+from stapes.workers import OrderedWork
 
 __all__ = ["PieceDecoder", "PieceLengths"]
 
 DEFAULT_ENDPOINT_SILENCE = 0.8
 _RECORDING_PAUSE = 1.5  # Models skip what follows a long silence, but they gain from context across a short one.
 _SHORTEST_PIECE = SAMPLE_RATE // 10
-_PIECES_PER_THREAD = 2  # Enough waiting that no thread idles behind one long piece.
 
 
 class PieceDecoder:
@@ -42,9 +42,7 @@ class PieceDecoder:
         self._decode = decode
         self._gated = gated
         self._language = language
-        self._workers = ThreadPoolExecutor(threads, "stapes-piece") if threads > 1 and not request.live else None
-        self._most_pending = threads * _PIECES_PER_THREAD
-        self._pending: deque[tuple[float, Future[list[Segment]]]] = deque()
+        self._work = OrderedWork[list[Segment]](1 if request.live else threads)
 
     @property
     def language(self) -> str | None:
@@ -52,8 +50,8 @@ class PieceDecoder:
 
     @property
     def settled(self) -> float:
-        """The time before which every segment has been returned."""
-        return self._pending[0][0] if self._pending else self._cutter.held_from
+        """In a live stream, the time before which every segment has been returned."""
+        return self._cutter.held_from
 
     def cut_at(self, seconds: float) -> None:
         """Let no segment span this time, such as a change of speaker. Call this before the audio there is accepted."""
@@ -63,26 +61,12 @@ class PieceDecoder:
         return self._decode_all(self._cutter.feed(samples))
 
     def finish(self) -> list[Segment]:
-        segments = self._decode_all(self._cutter.finish()) + self._collect(leave=0)
-        if self._workers:
-            self._workers.shutdown()
-        return segments
+        return [*self._decode_all(self._cutter.finish()), *chain.from_iterable(self._work.finish())]
 
     def _decode_all(self, pieces: Iterable[Piece]) -> list[Segment]:
         segments: list[Segment] = []
         for piece in pieces:
-            if self._workers:
-                self._pending.append((piece.start, self._workers.submit(self.decode_piece, piece)))
-                segments += self._collect(leave=self._most_pending)
-            else:
-                segments += self.decode_piece(piece)
-        return segments
-
-    def _collect(self, leave: int) -> list[Segment]:
-        """Wait for the oldest pieces. It never peeks at the rest, so no result depends on the threads' timing."""
-        segments: list[Segment] = []
-        while len(self._pending) > leave:
-            segments += self._pending.popleft()[1].result()
+            segments += chain.from_iterable(self._work.add(partial(self.decode_piece, piece)))
         return segments
 
     def decode_piece(self, piece: Piece) -> list[Segment]:

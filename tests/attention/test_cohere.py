@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -60,6 +61,23 @@ def set_accuracy_level(file):
 def export(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cohere")
     return folder, write_export(folder)
+
+
+def test_neither_cuts_nor_a_refused_chunk_nor_other_threads_change_the_result(export):
+    asr, pcm = stapes.load(export[0]), clips()[0].pcm
+
+    def streamed(size):
+        stream = asr.stream(language="en")
+        with pytest.raises(stapes.StapesError, match="NaN"):
+            stream.feed(np.full(160, np.nan, np.float32))
+        fed = [segment for start in range(0, len(pcm), size) for segment in stream.feed(pcm[start : start + size])]
+        return fed + stream.finish()
+
+    expected = streamed(len(pcm))
+    assert len(expected[0].tokens) > 5
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(streamed, [2, 7, 14, 320, 333, 3200, 32_000, 96_000])) == [expected] * 8
+    assert [asr.transcribe(SPEECH[:n], sample_rate=RATE, language="en").text for n in (0, 1, 160, 800)] == [""] * 4
 
 
 @pytest.mark.parametrize(("nested", "external"), [(True, True), (False, True), (True, False)])

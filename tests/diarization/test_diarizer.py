@@ -69,6 +69,12 @@ def test_a_sample_at_a_time_and_a_median_filter(diarizer, size):
     assert streamed(diarizer.stream(**settings), in_chunks(samples, size)) == expected
 
 
+def test_any_sample_type_rate_layout_and_gain_gives_the_speakers(diarizer):
+    stereo = np.repeat(soxr.resample(TALK.samples, RATE, 44_100)[:, None], 2, axis=1)
+    for audio in (stereo.astype(np.float64), (stereo.T * 32767).astype(np.int16), stereo / 8, (4 * stereo).clip(-1, 1)):
+        assert [turn.speaker for turn in diarizer.diarize(audio, sample_rate=44_100)] == [0, 1, 0, 2, 1]
+
+
 @pytest.mark.parametrize("latency", LATENCIES)
 def test_a_step_runs_as_soon_as_its_latency_has_passed(diarizer, latency):
     seconds = diarizer.stream(latency=latency).latency_seconds

@@ -116,11 +116,12 @@ def test_streams_on_onnxruntime_keep_their_own_states():
         assert list(pool.map(transcribe, CLIPS)) == expected
 
 
-def test_pieces_decoded_in_parallel_give_the_same_transcript():
+@both_kinds
+def test_a_recording_gives_the_same_transcript_with_any_threads(folder):
     audio = spaced(CLIPS * 3, 0.4)
-    one, three = (load(OFFLINE, threads=threads).transcribe(audio, sample_rate=RATE) for threads in (1, 3))
+    one, *others = (load(folder, threads=threads).transcribe(audio, sample_rate=RATE) for threads in (1, 2, 3, 16))
     assert len(one.segments) > 3
-    assert one == three
+    assert others == [one] * 3
 
 
 def test_ready_features_give_the_same_words_as_samples():

@@ -38,8 +38,8 @@ def assemble(
         word_times=True,
     )
     vocabulary = read_token_list(tokens, head.n_tokens)
-    # onnxruntime spreads one piece over the threads. The fused loop gives each thread a piece.
-    return Transducer(info, encoder, head, vocabulary, parallel_pieces=settings.threads if fused else 1)
+    # onnxruntime spreads one call over the threads. The fused loop gives each thread a piece or a pass.
+    return Transducer(info, encoder, head, vocabulary, threads=settings.threads if fused else 1)
 
 
 def _load_encoder(files: list[Path], settings: LoadSettings) -> tuple[Encoder, str | None]:

@@ -12,8 +12,12 @@ LONGEST_UTTERANCE: Final = 20
 """The most seconds that an offline encoder takes at once. Some exports have positions for no more."""
 FEWEST_MEL_FRAMES: Final = 9
 
-Encode: TypeAlias = Callable[[Floats], Floats]
-"""Mel frames to [frames, joiner width]."""
+EnterStage: TypeAlias = Callable[[int], None]
+
+
+class Encode(Protocol):
+    def __call__(self, mels: Floats, enter_stage: EnterStage | None = None) -> Floats:
+        """To [frames, joiner width]. An encoder whose stages keep separate state calls `enter_stage` between them."""
 
 
 @dataclass(frozen=True, slots=True)

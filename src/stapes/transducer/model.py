@@ -24,13 +24,11 @@ _PREFERRED_PIECE = 12  # Seconds. Attention's cost per second grows with the pie
 
 
 class Transducer:
-    def __init__(
-        self, info: ModelInfo, encoder: Encoder, head: Head, vocabulary: Vocabulary, *, parallel_pieces: int
-    ) -> None:
+    def __init__(self, info: ModelInfo, encoder: Encoder, head: Head, vocabulary: Vocabulary, *, threads: int) -> None:
         self.info = info
         self._encoder, self._head, self.vocabulary = encoder, head, vocabulary
         self._unknown = vocabulary.find("<unk>")
-        self._parallel_pieces = parallel_pieces
+        self._threads = threads
         # A server opens a stream per utterance, each with the same phrases.
         self._hotword_graph = lru_cache(maxsize=4)(lambda hotwords: self._speller.graph(dict(hotwords)))
 
@@ -50,7 +48,14 @@ class Transducer:
         endpoints = Endpoints(self.vocabulary, request.endpoint_silence, options.max_segment_seconds, live=request.live)
         builder = SegmentBuilder(self.vocabulary)
         return StreamingDecoder(
-            self._encoder, chunking, new_search(), endpoints, builder, live=request.live, language=request.language
+            self._encoder,
+            chunking,
+            new_search(),
+            endpoints,
+            builder,
+            live=request.live,
+            language=request.language,
+            threads=self._threads,
         )
 
     def _searches(self, request: Request, options: TransducerOptions) -> Callable[[], Search]:
@@ -82,4 +87,4 @@ class Transducer:
             return [segment_of(SegmentBuilder(self.vocabulary), search.best(), len(samples) / SAMPLE_RATE, final=True)]
 
         lengths = PieceLengths(preferred=_PREFERRED_PIECE, longest=LONGEST_UTTERANCE)
-        return PieceDecoder(decode, request, lengths, threads=self._parallel_pieces, language=lambda: request.language)
+        return PieceDecoder(decode, request, lengths, threads=self._threads, language=lambda: request.language)

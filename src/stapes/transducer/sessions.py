@@ -13,7 +13,7 @@ from stapes.interfaces import Floats, LoadSettings
 from stapes.prepared.published import open_published
 from stapes.runtime.sessions import Binding, Port, Session
 from stapes.transducer._head import CallbackHead
-from stapes.transducer.encoders import FEWEST_MEL_FRAMES, Chunking, Encode
+from stapes.transducer.encoders import FEWEST_MEL_FRAMES, Chunking, Encode, EnterStage
 
 _LONGEST_WINDOW = 4000  # Mel frames; published models take at most a few hundred.
 _METADATA_BYTES = 4096
@@ -47,7 +47,7 @@ class SessionEncoder:
         inputs = self.inputs_for(np.zeros(self._shortest_input, np.float32))
         return _BoundStream(self.session, inputs, self._output_shape)
 
-    def _run(self, mels: Floats) -> Floats:
+    def _run(self, mels: Floats, enter_stage: EnterStage | None = None) -> Floats:
         encoded: Floats = self.session.run(self.inputs_for(mels), [self._output.name])[0][0]
         return encoded
 
@@ -95,7 +95,7 @@ class _BoundStream:
                 binding.input(name, source)
                 binding.output(f"new_{name}", target)
 
-    def __call__(self, mels: Floats) -> Floats:
+    def __call__(self, mels: Floats, enter_stage: EnterStage | None = None) -> Floats:
         self._features[0] = mels
         self._bindings[0].run()
         self._bindings.reverse()

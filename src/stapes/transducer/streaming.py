@@ -1,6 +1,8 @@
 """The decoder of a streaming transducer: samples to features, features to chunks, and chunks to segments."""
 
 import math
+from collections.abc import Iterable
+from functools import partial
 from typing import Final
 
 import numpy as np
@@ -15,6 +17,8 @@ from stapes.timing import timed
 from stapes.transducer._search import Search
 from stapes.transducer.encoders import Chunking, Encoder
 from stapes.transducer.endpoints import Emission, Endpoints, segment_of
+from stapes.transducer.relay import Relay
+from stapes.workers import OrderedWork
 
 TAIL_SECONDS: Final = 0.5
 """The least silence that the search runs through after the audio, because a model emits each token late."""
@@ -31,12 +35,17 @@ class StreamingDecoder:
         *,
         live: bool,
         language: str | None,
+        threads: int,
     ) -> None:
+        """With several `threads`, the passes of a recording overlap."""
         self.language = language
         self._features = MelFeeder(KALDI)
         self._chunking, self._most_chunks = chunking, encoder.most_chunks
         self._search, self._endpoints, self._builder = search, endpoints, builder
         self._encode = timed("encoder", encoder.open())
+        overlapping = threads > 1 and not live
+        self._relay = Relay(self._encode) if overlapping else None
+        self._passes = OrderedWork[Floats](threads if overlapping else 1)
         self._advance = timed("search", search.advance)
         self._live = live
         self._mels: Floats = np.empty((0, KALDI.n_mels), np.float32)  # From the start of the next window.
@@ -71,6 +80,7 @@ class StreamingDecoder:
             segments = self._decode(np.full(shape, math.log(KALDI.energy_floor), np.float32))
         else:
             segments = self._decode_samples(np.zeros(KALDI.samples_for(n_mels) - self._n_samples, np.float32))
+        segments += self._search_through(self._passes.finish())
         return [*segments, *self._segments(self._search.best(), final=True)]
 
     def _decode_samples(self, samples: Samples) -> list[Segment]:
@@ -80,14 +90,20 @@ class StreamingDecoder:
         mels, chunking = np.concatenate([self._mels, new_mels]), self._chunking
         segments = []
         while n_chunks := min(chunking.chunks_in(len(mels)), self._most_chunks):
-            encoded = self._encode(mels[: chunking.mels_for(n_chunks)])
-            mels = mels[n_chunks * chunking.shift :]
-            # Endpoints are tested after every chunk, so they do not depend on how many share a pass.
-            for chunk in encoded.reshape(n_chunks, chunking.frames, -1):
-                self._advance(chunk)
-                segments += self._settled_segments()
+            window, mels = mels[: chunking.mels_for(n_chunks)], mels[n_chunks * chunking.shift :]
+            job = self._relay.plan(window) if self._relay else partial(self._encode, window)
+            segments += self._search_through(self._passes.add(job))
         self._mels = mels.copy()
         self._wait_for_next_pass()
+        return segments
+
+    def _search_through(self, passes: Iterable[Floats]) -> list[Segment]:
+        segments = []
+        for encoded in passes:
+            # Endpoints are tested after every chunk, so they do not depend on how many share a pass.
+            for chunk in encoded.reshape(-1, self._chunking.frames, encoded.shape[1]):
+                self._advance(chunk)
+                segments += self._settled_segments()
         return segments
 
     def _wait_for_next_pass(self) -> None:

@@ -1,5 +1,6 @@
 from stapes.interfaces import Floats
 from stapes.prepared.arrays import Tree
+from stapes.transducer.encoders import EnterStage
 from stapes.transducer.fused._memory import Plan, Workspace
 
 class State:
@@ -9,4 +10,6 @@ class Encoder:
     plan: Plan
     most_chunks: int
     def __init__(self, weights: Tree) -> None: ...
-    def encode(self, mels: Floats, state: State, workspace: Workspace) -> Floats: ...
+    def encode(
+        self, mels: Floats, state: State, workspace: Workspace, enter_stage: EnterStage | None = None
+    ) -> Floats: ...

@@ -151,8 +151,13 @@ cdef class Encoder:
         widest = max([(<Stack>stack).width for stack in self.stacks])
         self.output = planned_linear(weights["output"], self.plan, self.plan.n_frames, widest)
 
-    def encode(self, const float[:, ::1] mels not None, State state not None, Workspace workspace not None):
-        """Encode one utterance, or the windows of up to `most_chunks` chunks, to [frames, joiner width]."""
+    def encode(
+        self, const float[:, ::1] mels not None, State state not None, Workspace workspace not None, enter_stage=None
+    ):
+        """Encode one utterance, or the windows of up to `most_chunks` chunks, to [frames, joiner width].
+
+        `enter_stage` is called before each stack, with its number from 1.
+        """
         cdef Py_ssize_t n_frames = convolved_frames(mels.shape[0]) - (REACH if self.streaming else 0)
         cdef Span span = Span(1, n_frames, 0, state.n_frames)
         if self.streaming:
@@ -165,16 +170,20 @@ cdef class Encoder:
         cdef float[:, ::1] out = result
         cdef Run run = workspace.run
         run.state = &state.caches[0]
-        with nogil:
-            self._encode(&run, span, dense(&mels[0, 0], mels.shape[0], self.n_mels), &out[0, 0])
         state.n_frames = min(state.n_frames + n_frames, <Py_ssize_t>LONG_AGO)
+        with nogil:
+            self._encode(&run, span, dense(&mels[0, 0], mels.shape[0], self.n_mels), &out[0, 0], enter_stage)
         return result
 
-    cdef void _encode(self, Run* run, Span span, Matrix mels, float* out) noexcept nogil:
+    cdef int _encode(self, Run* run, Span span, Matrix mels, float* out, enter_stage) except -1 nogil:
         cdef Py_ssize_t index
         cdef Matrix x = self.front_end.apply(run, mels, span.n_chunks * span.chunk, span.seen == 0)
         # Each channel of the result comes from the last stack that is wide enough to have it.
         cdef Matrix features = dense(run.features, x.rows, self.output.n_inputs)
         for index in range(self.n_stacks):
+            if enter_stage is not None:
+                with gil:
+                    enter_stage(index + 1)
             x = (<Stack>item(<PyObject*>self.stacks, index)).apply(run, span, x, features)
         project(run, self.output, self.downsample.apply(features, run.downsampled), out)
+        return 0

@@ -8,7 +8,7 @@ from stapes.interfaces import Floats, LoadSettings
 from stapes.kernels import instruction_set
 from stapes.prepared.arrays import Tree, map_arrays
 from stapes.prepared.cache import Facts, load_prepared
-from stapes.transducer.encoders import Chunking, Encode
+from stapes.transducer.encoders import Chunking, Encode, EnterStage
 from stapes.transducer.fused._encoder import Encoder, State
 from stapes.transducer.fused._memory import Workspace
 
@@ -29,12 +29,12 @@ class FusedEncoder:
     def open(self) -> Encode:
         return partial(self._encode, state=State(self._encoder)) if self.chunking else self._encode
 
-    def _encode(self, mels: Floats, state: State | None = None) -> Floats:
+    def _encode(self, mels: Floats, enter_stage: EnterStage | None = None, state: State | None = None) -> Floats:
         try:
             workspace = self._idle_workspaces.pop()
         except IndexError:
             workspace = Workspace(self._encoder.plan)
-        encoded = self._encoder.encode(mels, state or State(self._encoder), workspace)
+        encoded = self._encoder.encode(mels, state or State(self._encoder), workspace, enter_stage)
         self._idle_workspaces.append(workspace)
         return encoded
 

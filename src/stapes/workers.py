@@ -1,0 +1,35 @@
+"""Spreading the steps of one recording over threads."""
+
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic, TypeVar
+
+Result = TypeVar("Result")
+
+_JOBS_PER_THREAD = 2  # Enough waiting that no thread idles behind one long job.
+
+
+class OrderedWork(Generic[Result]):
+    """Starts jobs in order and returns their results in order. With one thread, the caller runs each at once."""
+
+    def __init__(self, threads: int) -> None:
+        self._pool = ThreadPoolExecutor(threads, "stapes-worker") if threads > 1 else None
+        self._most_pending = threads * _JOBS_PER_THREAD
+        self._pending: deque[Future[Result]] = deque()
+
+    def add(self, job: Callable[[], Result]) -> list[Result]:
+        """Return the results that fall due. It never peeks at the rest, so nothing depends on the threads' timing."""
+        if not self._pool:
+            return [job()]
+        self._pending.append(self._pool.submit(job))
+        return self._collect(leave=self._most_pending)
+
+    def finish(self) -> list[Result]:
+        results = self._collect(leave=0)
+        if self._pool:
+            self._pool.shutdown()
+        return results
+
+    def _collect(self, leave: int) -> list[Result]:
+        return [self._pending.popleft().result() for _ in range(len(self._pending) - leave)]

@@ -1,0 +1,42 @@
+import threading
+
+import pytest
+
+from stapes.transducer.relay import Relay
+from stapes.workers import OrderedWork
+
+
+def run(encode, n_passes, threads):
+    relay, work = Relay(encode), OrderedWork(threads)
+    return [result for number in range(n_passes) for result in work.add(relay.plan(number))] + work.finish()
+
+
+def test_passes_overlap_but_never_overtake_or_share_a_stage():
+    visits, all_under_way = [[], [], []], threading.Barrier(3, timeout=30)
+
+    def encode(number, enter_stage):
+        for stage, seen in enumerate(visits):
+            if stage:
+                enter_stage(stage)
+            seen.append(number)
+            if number + stage == 2:
+                all_under_way.wait()
+            seen.append(number)
+        return number
+
+    assert run(encode, 50, threads=4) == list(range(50))
+    assert visits == [sorted([*range(50)] * 2)] * 3
+
+
+def test_a_pass_that_fails_holds_up_no_other():
+    finished = threading.Semaphore(0)
+
+    def encode(number, enter_stage):
+        if number == 0:
+            raise MemoryError
+        enter_stage(1)
+        finished.release()
+
+    with pytest.raises(MemoryError):
+        run(encode, 3, threads=2)
+    assert [finished.acquire(timeout=30) for _ in range(2)] == [True, True]
