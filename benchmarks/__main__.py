@@ -14,7 +14,7 @@ from benchmarks.data import MissingDataError
 from benchmarks.figures import CASES, ONLY_BY_NAME, Figure
 from stapes.bench.display import figure as rounded
 from stapes.bench.report import Machine
-from stapes.cli.batch import write_whole
+from stapes.cli.saving import write_whole
 from stapes.writers.display import table
 
 _FILE = click.Path(dir_okay=False, path_type=Path)

@@ -61,6 +61,7 @@ def test_whisper_hears_the_built_in_sample(tmp_path):
         (["--threads", "1,many"], "'many' is not a valid integer"),
         (["--latency", "1s"], "a diarizer's setting"),
         (["--plot", "speed.txt"], ".png"),
+        (["--json", "talk.wav"], "a .json file to write"),
         (["--json", CLIP / "report.json"], "cannot make the folder"),
         (["--references", "set.json", "--json", "./set.json"], "another name"),
         (["missing.wav"], "missing.wav"),

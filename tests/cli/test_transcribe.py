@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from stapes.cli.batch import plan, write_whole
+from stapes.cli.batch import plan
+from stapes.cli.saving import write_whole
 from stapes.errors import StorageError
 from stapes.prepared import cache
 

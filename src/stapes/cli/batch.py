@@ -1,4 +1,4 @@
-"""The files of a batch: which recordings it has, where each one's result goes, and writing it."""
+"""The files of a batch: which recordings it has, and where each one's result goes."""
 
 import os
 import sys
@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import BinaryIO
 
-from stapes.errors import StorageError
 from stapes.writers.display import printable
 
 _STANDARD_INPUT = Path("-")
@@ -91,30 +90,3 @@ def _clashing(stems: Sequence[PurePath]) -> list[int]:
     keys = [unicodedata.normalize("NFC", str(stem)).casefold() for stem in stems]
     counts = Counter(keys)
     return [index for index, key in enumerate(keys) if counts[key] > 1]
-
-
-def make_folder(folder: Path) -> None:
-    """Make sure, before the work begins, that its results can be written there."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise StorageError(f"cannot make the folder {folder}: {error.strerror}") from error
-    if not os.access(folder, os.W_OK):
-        raise StorageError(f"cannot write to {folder}; choose another folder")
-
-
-def write_whole(path: Path, text: str) -> None:
-    """Write a file so that it is either complete or as it was, whenever the program or the power stops."""
-    unfinished = path.with_name(f".stapes-{os.urandom(8).hex()}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with unfinished.open("x", encoding="utf-8") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            unfinished.replace(path)
-        finally:
-            unfinished.unlink(missing_ok=True)
-    except OSError as error:
-        raise StorageError(f"cannot write {path}: {error.strerror}") from error

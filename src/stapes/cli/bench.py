@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stapes.bench.setups import PEERS, UNTOUCHED, Setup
-from stapes.cli.batch import make_folder, plan, write_whole
-from stapes.cli.options import check_plot, load_arguments, model_options
+from stapes.cli.batch import plan
+from stapes.cli.options import load_arguments, model_options
+from stapes.cli.saving import check_plot, check_suffix, make_folder, write_whole
 from stapes.cli.terminal import ProgressBar
 from stapes.diarization.geometry import LATENCIES
 from stapes.errors import AudioNotFoundError
@@ -64,15 +65,18 @@ def bench(audio: tuple[Path, ...], json_file: Path | None, picture: Path | None,
     if given["references"] and given["references"].resolve() in saved:
         raise click.UsageError("the results would replace the references; save them under another name")
     if json_file:
-        make_folder(json_file.parent)
+        check_suffix("--json", json_file, ".json")
     if picture:
         check_plot(picture)
     request = check_request(live=False, language=given["language"], beam_size=given["beam_size"])
     loading = load_arguments(given | {"threads": 1})
+    clips = _clips(audio, given["references"], given["model"])
+    for file in saved:
+        make_folder(file.parent)
     with closing(ProgressBar([1])) as bar:
         report = benchmark(
             Setup(**loading, language=request.language, beam_size=request.beam_size, latency=given["latency"]),
-            _clips(audio, given["references"], given["model"]),
+            clips,
             threads=given["threads"] or [default_threads()],
             peers=list(dict.fromkeys(given["against"])),
             peer_model=given["peer_model"],

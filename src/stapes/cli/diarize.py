@@ -10,7 +10,8 @@ import click
 
 from stapes.catalog import DEFAULT_DIARIZER
 from stapes.cli.batch import Job, plan
-from stapes.cli.options import check_plot, diarizer_options, load_arguments, load_configured_diarizer, model_options
+from stapes.cli.options import diarizer_options, load_arguments, load_configured_diarizer, model_options
+from stapes.cli.saving import check_plot, make_folder
 from stapes.cli.terminal import ProgressBar, say
 from stapes.diarization.options import TURN_PRESETS, TurnOptions
 from stapes.errors import AudioError, AudioNotFoundError
@@ -58,6 +59,8 @@ def diarize(inputs: tuple[Path, ...], format: str, plot: Path | None, **given: A
         say(f"error: {complaint}")
     if not batch:
         return 1
+    if plot:
+        make_folder(plot.parent)
     diarizer = load_configured_diarizer(load_arguments(given), given)
     failed = bool(complaints)
     with closing(ProgressBar([job.size for job in batch])) as bar:

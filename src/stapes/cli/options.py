@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from stapes.catalog import DEFAULT_DIARIZER, DEFAULT_MODEL
-from stapes.cli.batch import make_folder
 from stapes.cli.terminal import say
 from stapes.diarization.geometry import LATENCIES
 from stapes.results import ModelInfo
-from stapes.writers.pictures import PICTURE_SUFFIXES, new_picture
 
 if TYPE_CHECKING:
     from stapes.diarizer import Diarizer
@@ -79,14 +77,6 @@ decoding_options = _together(
 endpoint_option = click.option(
     "--endpoint-silence", type=float, metavar="SECONDS", help="The silence that ends an utterance."
 )
-
-
-def check_plot(file: Path) -> None:
-    """Refuse a `--plot` that cannot be made now, and not after an hour of audio."""
-    if file.suffix.lower() not in PICTURE_SUFFIXES:
-        raise click.UsageError(f"--plot needs a {', '.join(PICTURE_SUFFIXES)} file, not {file}")
-    new_picture()
-    make_folder(file.parent)
 
 
 def load_arguments(given: dict[str, Any]) -> dict[str, Any]:

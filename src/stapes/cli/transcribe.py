@@ -11,8 +11,9 @@ from typing import Any
 
 import click
 
-from stapes.cli.batch import Job, make_folder, plan, write_whole
+from stapes.cli.batch import Job, plan
 from stapes.cli.options import decoding_arguments, decoding_options, load_recognizer, model_options
+from stapes.cli.saving import make_folder, write_whole
 from stapes.cli.terminal import ProgressBar, say
 from stapes.errors import ArgumentError, StapesError
 from stapes.results import Transcript
