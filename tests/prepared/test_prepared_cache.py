@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from stapes.errors import CannotAccelerateError, StorageError
-from stapes.prepared import cache
+from stapes.prepared import cache, identity
 from stapes.prepared.arrays import map_arrays, write_arrays
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -122,6 +122,14 @@ def test_entries_of_deleted_models_and_of_killed_builds_do_not_pile_up(model, tm
     other = Model(tmp_path / "other.txt")
     other.load()
     assert [entry.sources for entry in cache.entries()] == [(other.file,)]
+
+
+def test_an_upgrade_clears_only_the_entries_of_the_old_version(model, monkeypatch):
+    model.load("renamed-since-1")
+    monkeypatch.setattr(identity, "__version__", "99.0")
+    model.load("lower-1")
+    model.load("upper-1")
+    assert [entry.recipe for entry in cache.entries()] == ["lower-1", "upper-1"]
 
 
 def test_a_tree_of_arrays_comes_back_aligned_and_read_only(tmp_path):

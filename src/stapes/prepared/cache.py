@@ -20,7 +20,7 @@ from typing import Any, TypeAlias, TypeVar
 import platformdirs
 
 from stapes.errors import ArgumentError, CannotAccelerateError, StorageError
-from stapes.prepared.identity import checksum, environment, signature, text_checksum
+from stapes.prepared.identity import checksum, environment, is_this_version, signature, text_checksum
 from stapes.prepared.memory import release_memory
 
 Facts: TypeAlias = dict[str, Any]
@@ -117,8 +117,10 @@ def remove(entry: Entry) -> bool:
 
 
 def _remove_orphans() -> None:
+    """Entries that no load would use: unfinished, of another version of stapes, or of a model that is gone."""
     for entry in entries():
-        if not entry.sources or not all(map(os.path.exists, entry.sources)):
+        manifest = _read_manifest(entry.folder)
+        if not (manifest and is_this_version(manifest["environment"]) and all(map(os.path.exists, entry.sources))):
             remove(entry)
 
 

@@ -32,6 +32,10 @@ def environment() -> str:
     return f"stapes {__version__}, onnxruntime {_runtime_identity()}, {cpu}"
 
 
+def is_this_version(environment: str) -> bool:
+    return environment.startswith(f"stapes {__version__},")
+
+
 @cache
 def _runtime_identity() -> str:
     # onnxruntime's first module states its version. Importing it would double a fused model's start-up time.
