@@ -117,8 +117,12 @@ def test_ctrl_c_interrupts_a_recording_that_never_ends(name):
         if done > 30:
             begun.set()
 
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt) as _kept:  # Its traceback holds the decoder.
         recognizer.transcribe(EndlessWav(), language="en", progress=progress)
+    for thread in threading.enumerate():
+        if thread.name.startswith("stapes-worker"):
+            thread.join(timeout=30)
+            assert not thread.is_alive()
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")

@@ -70,6 +70,9 @@ class Decoder(Protocol):
     def finish(self) -> list[Segment]:
         """Return the remaining segments, all final."""
 
+    def abandon(self) -> None:
+        """Stop any work on other threads, for nobody will ask for the rest."""
+
 
 class SpeechModel(Protocol):
     """A loaded model: immutable, and shared between threads."""

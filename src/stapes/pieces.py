@@ -63,6 +63,9 @@ class PieceDecoder:
     def finish(self) -> list[Segment]:
         return [*self._decode_all(self._cutter.finish()), *chain.from_iterable(self._work.finish())]
 
+    def abandon(self) -> None:
+        self._work.abandon()
+
     def _decode_all(self, pieces: Iterable[Piece]) -> list[Segment]:
         segments: list[Segment] = []
         for piece in pieces:

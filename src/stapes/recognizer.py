@@ -101,9 +101,12 @@ def _steps(recording: Recording, decoder: Decoder, kept: list[Segment]) -> Itera
         kept.extend(spoken)
         return spoken
 
-    for block in recording:
-        yield keep(decoder.accept(block))
-    yield keep(decoder.finish())
+    try:
+        for block in recording:
+            yield keep(decoder.accept(block))
+        yield keep(decoder.finish())
+    finally:
+        decoder.abandon()
 
 
 class Recognizer:

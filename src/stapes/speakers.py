@@ -71,6 +71,9 @@ class _Labeller:
             segments += self._release()
         return segments
 
+    def abandon(self) -> None:
+        self._decoder.abandon()
+
     def _hear(self, probabilities: Floats) -> None:
         self._floor.feed(probabilities)
 

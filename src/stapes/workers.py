@@ -27,9 +27,13 @@ class OrderedWork(Generic[Result]):
 
     def finish(self) -> list[Result]:
         results = self._collect(leave=0)
-        if self._pool:
-            self._pool.shutdown()
+        self.abandon()
         return results
+
+    def abandon(self) -> None:
+        """Drop the jobs that have not started, and let the threads end."""
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)
 
     def _collect(self, leave: int) -> list[Result]:
         return [self._pending.popleft().result() for _ in range(len(self._pending) - leave)]

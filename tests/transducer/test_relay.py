@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import pytest
 
@@ -26,6 +27,15 @@ def test_passes_overlap_but_never_overtake_or_share_a_stage():
 
     assert run(encode, 50, threads=4) == list(range(50))
     assert visits == [sorted([*range(50)] * 2)] * 3
+
+
+def test_a_pass_does_not_wait_for_ever_for_one_that_was_dropped():
+    relay = Relay(lambda number, enter_stage: number)
+    relay.plan(0)
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(relay.plan(1))
+        relay.abandon()
+        assert isinstance(waiting.exception(timeout=30), CancelledError)
 
 
 def test_a_pass_that_fails_holds_up_no_other():

@@ -6,6 +6,7 @@ soon as that pass has moved on, and the passes follow each other through the enc
 
 import math
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from functools import partial
 from threading import Condition
 
@@ -18,6 +19,7 @@ class Relay:
         self._encode = encode
         self._moved = Condition()
         self._n_passes = 0
+        self._abandoned = False
         self._stages: dict[int, int] = {}  # For each unfinished pass, the stage before which it is done.
 
     def plan(self, mels: Floats) -> Callable[[], Floats]:
@@ -25,6 +27,12 @@ class Relay:
         number, self._n_passes = self._n_passes, self._n_passes + 1
         self._stages[number] = 0
         return partial(self._run, number, mels)
+
+    def abandon(self) -> None:
+        """Stop the passes under way at their next stage, since one that they wait for may never start."""
+        with self._moved:
+            self._abandoned = True
+            self._moved.notify_all()
 
     def _run(self, number: int, mels: Floats) -> Floats:
         try:
@@ -39,4 +47,6 @@ class Relay:
         with self._moved:
             self._stages[number] = stage
             self._moved.notify_all()
-            self._moved.wait_for(lambda: self._stages.get(number - 1, math.inf) > stage)
+            self._moved.wait_for(lambda: self._abandoned or self._stages.get(number - 1, math.inf) > stage)
+            if self._abandoned:
+                raise CancelledError

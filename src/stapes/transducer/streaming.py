@@ -83,6 +83,11 @@ class StreamingDecoder:
         segments += self._search_through(self._passes.finish())
         return [*segments, *self._segments(self._search.best(), final=True)]
 
+    def abandon(self) -> None:
+        self._passes.abandon()
+        if self._relay:
+            self._relay.abandon()
+
     def _decode_samples(self, samples: Samples) -> list[Segment]:
         return [segment for mels in self._features.frames(samples) for segment in self._decode(mels)]
 
