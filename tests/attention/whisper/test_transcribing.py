@@ -129,7 +129,7 @@ def test_other_languages_are_detected(tiny, test_data, name, said):
 
 def test_translation(tiny, test_data):
     transcript = tiny.transcribe(test_data / "audio/multilingual/fleurs-de-001.flac", translate_to="en")
-    assert (transcript.language, "water" in transcript.text) == ("de", True)
+    assert (transcript.language, "a big dinosaur" in transcript.text) == ("de", True)
 
 
 @pytest.mark.parametrize("language", [None, "de", "zh"])
