@@ -113,8 +113,11 @@ def test_audio_after_a_hole_is_kept(tmp_path, suffix):
 
 
 def test_a_guessed_length_is_not_taken_for_damage(tmp_path):
-    quiet_start = np.concatenate([np.zeros(10 * RATE, np.float32), SPEECH])
-    assert read(encode(tmp_path / "a.aac", "aac", [quiet_start]))[1] is None
+    tone = np.sin(np.arange(10 * RATE, dtype=np.float32) / 10) / 1000  # On zeros, PyAV 19.1's encoder never returns.
+    file = encode(tmp_path / "a.aac", "aac", [np.concatenate([tone, SPEECH])])
+    with av.open(file) as container:
+        assert container.duration / av.time_base > 2 * (10 + SECONDS)
+    assert read(file)[1] is None
 
 
 @pytest.mark.parametrize("position", [1000, 100_000])
