@@ -122,10 +122,10 @@ print(peak() - before)
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_preparing_and_loading_hold_the_weights_once(tmp_path):
-    write_export(tmp_path, "quantized", encoder_layers=40, hidden=16384)
+    write_export(tmp_path, "quantized", encoder_layers=80, hidden=16384)  # Far above the fixed overhead.
     size = sum(file.stat().st_size for file in tmp_path.rglob("*_data*"))
     for _ in ("prepare", "load"):
-        assert int(subprocess.check_output([sys.executable, "-c", _PEAK_GROWTH, tmp_path])) < 1.7 * size
+        assert int(subprocess.check_output([sys.executable, "-c", _PEAK_GROWTH, tmp_path])) < 1.6 * size
 
 
 def test_a_wrong_shortcut_is_caught(tmp_path, monkeypatch):
