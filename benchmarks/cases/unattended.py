@@ -33,6 +33,7 @@ def preparing() -> Figures:
         yield _first_load(name, at_most=1500 if name == "whisper-base" else None)
     for name in ("zipformer-streaming", "zipformer-streaming-float-only", "zipformer-offline"):
         yield _first_load(standin(name), at_most=1500)
+    yield _first_load(standin("zipformer-streaming"), "float32", at_most=1500)
     for name in ("zipformer-xasr-160ms", "zipformer-xasr-160ms-float-only"):
         yield _first_load(standin(name))
     for name in ("canary", "sortformer"):
