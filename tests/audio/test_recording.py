@@ -2,7 +2,9 @@ import io
 import json
 import os
 import socket
+import sys
 import wave
+from pathlib import Path
 
 import av
 import numpy as np
@@ -130,6 +132,15 @@ def test_ctrl_c_during_a_read_is_not_taken_for_the_end_of_the_file(tmp_path, pos
 
     with pytest.raises(KeyboardInterrupt):
         read(Interrupted(encode(tmp_path / "a.wav", "pcm_s16le").read_bytes()))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_file_is_closed_as_soon_as_its_reader_leaves(tmp_path):
+    file = encode(tmp_path / "a.flac", "flac")
+    recording = Recording(file, progress=lambda done, total: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        list(recording)
+    assert file not in [link.resolve() for link in list(Path("/proc/self/fd").iterdir())]
 
 
 def test_a_pipe_is_read():

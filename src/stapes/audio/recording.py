@@ -3,8 +3,8 @@
 import io
 import logging
 import os
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import BinaryIO, TypeAlias, cast
 
@@ -51,8 +51,9 @@ class Recording:
         return self._count / SAMPLE_RATE
 
     def __iter__(self) -> Iterator[Samples]:
-        for block in self._blocks:
-            if len(block):
+        # Left to the garbage collector, the file would stay open, and a Ctrl-C during its closing would be lost.
+        with closing(self._blocks):
+            for block in filter(len, self._blocks):
                 self._count += len(block)
                 yield block
                 if self._progress:
@@ -60,7 +61,7 @@ class Recording:
         if self._progress:
             self._progress(self.duration, self.duration)
 
-    def _read_array(self, audio: Chunk, rate: int) -> Iterator[Samples]:
+    def _read_array(self, audio: Chunk, rate: int) -> Generator[Samples, None, None]:
         array = as_array(audio)
         if isinstance(array, bytes):
             array = np.frombuffer(array, "<i2", len(array) // 2)
@@ -72,7 +73,7 @@ class Recording:
             yield converter.convert(array[start : start + rate])
         yield converter.flush()
 
-    def _read_file(self, audio: str | BinaryIO) -> Iterator[Samples]:
+    def _read_file(self, audio: str | BinaryIO) -> Generator[Samples, None, None]:
         from stapes.audio.decoding import MediaFile
 
         with _opened(audio) as file:
