@@ -49,10 +49,12 @@ def test_a_plot_has_a_row_for_each_speaker(stapes, talk):
     assert [f"Speaker {number}" in Path("talk.svg").read_text() for number in (1, 2, 3)] == [True, True, False]
 
 
-@pytest.mark.parametrize("file", ["talk.wav", "/dev/null/talk.png"])
-def test_a_plot_that_cannot_be_made_is_refused_first(stapes, talk, file):
+@pytest.mark.parametrize(
+    ("file", "expected", "named"), [("talk.wav", 2, "talk.wav"), ("/dev/null/talk.png", 1, "/dev/null")]
+)
+def test_a_plot_that_cannot_be_made_is_refused_first(stapes, talk, file, expected, named):
     status, out, (error,) = stapes(*DIARIZE, talk, "--plot", file)
-    assert (status > 0, out, file.removesuffix("/talk.png") in error) == (True, "", True)
+    assert (status, out, named in error) == (expected, "", True)
 
 
 def test_a_bad_file_does_not_stop_the_others(stapes, talk):
