@@ -57,6 +57,11 @@ def silence(seconds):
     return np.zeros(round(seconds * RATE), np.float32)
 
 
+def trimmed(samples):
+    loud = np.flatnonzero(np.abs(samples) > 0.02)
+    return samples[loud[0] : loud[-1]]
+
+
 def plain(text):
     """Text as the manifests have it: in lower case, with no punctuation."""
     return " ".join(re.findall(r"[\w']+", text.lower()))

@@ -20,7 +20,7 @@ from stapes.prepared.cache import entries
 from stapes.timing import record_steps
 from stapes.writers.cues import CueLimits, make_cues
 
-from support import MINIATURES, RATE, ROOT, clear_clips, clips, silence
+from support import MINIATURES, RATE, ROOT, clear_clips, clips, silence, trimmed
 
 COMMAND = clips()[0].samples, clips()[0].text
 SENTENCE = read_samples(ROOT / "examples/hello.wav"), "this is a short recording to test speech recognition"
@@ -59,11 +59,6 @@ class Family:
 
 def words_of(segments):
     return re.findall(r"\w+", " ".join(segment.text for segment in segments).lower())
-
-
-def trimmed(samples):
-    loud = np.flatnonzero(np.abs(samples) > 0.02)
-    return samples[loud[0] : loud[-1]]
 
 
 @pytest.fixture(params=FAMILIES)

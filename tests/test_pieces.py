@@ -10,15 +10,10 @@ from stapes.interfaces import Request
 from stapes.pieces import PieceDecoder, PieceLengths
 from stapes.results import Segment, Token, Word
 
-from support import RATE, clips, silence
+from support import RATE, clips, silence, trimmed
 
 LENGTHS = PieceLengths(preferred=12, longest=20)
 LIVE = Request(live=True, endpoint_silence=0.6)
-
-
-def trimmed(samples):
-    loud = np.flatnonzero(np.abs(samples) > 0.02)
-    return samples[loud[0] : loud[-1]]
 
 
 SENTENCES = [trimmed(clip.samples) for clip in clips()]

@@ -41,6 +41,7 @@ class Entry:
     recipe: str
     sources: tuple[Path, ...]
     size: int
+    of_this_version: bool
 
 
 def cache_folder() -> Path:
@@ -99,10 +100,12 @@ def entries() -> list[Entry]:
     """List what is stored, unfinished entries included. An empty folder may be about to be locked by its builder."""
     found = []
     for folder in sorted(cache_folder().glob("*/")):
-        manifest = _read_manifest(folder) or {"recipe": "unfinished", "sources": []}
+        manifest = _read_manifest(folder)
+        recipe, sources = (manifest["recipe"], manifest["sources"]) if manifest else ("unfinished", [])
+        of_this_version = manifest is not None and is_this_version(manifest["environment"])
         with suppress(FileNotFoundError):
             if sizes := [file.stat().st_size for file in folder.iterdir()]:
-                found.append(Entry(folder, manifest["recipe"], tuple(map(Path, manifest["sources"])), sum(sizes)))
+                found.append(Entry(folder, recipe, tuple(map(Path, sources)), sum(sizes), of_this_version))
     return found
 
 
@@ -119,8 +122,7 @@ def remove(entry: Entry) -> bool:
 def _remove_orphans() -> None:
     """Entries that no load would use: unfinished, of another version of stapes, or of a model that is gone."""
     for entry in entries():
-        manifest = _read_manifest(entry.folder)
-        if not (manifest and is_this_version(manifest["environment"]) and all(map(os.path.exists, entry.sources))):
+        if not (entry.of_this_version and all(map(os.path.exists, entry.sources))):
             remove(entry)
 
 

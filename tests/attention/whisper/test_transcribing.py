@@ -1,5 +1,3 @@
-import re
-
 import jiwer
 import numpy as np
 import pytest
@@ -11,14 +9,10 @@ from stapes.attention.whisper.window import features_of, make_window
 from stapes.audio.recording import read_samples
 from stapes.errors import ArgumentError
 
-from support import RATE, ROOT, SPEECH, clips, silence
+from support import RATE, ROOT, SPEECH, clips, plain, silence
 
 HELLO = read_samples(ROOT / "examples/hello.wav")
 SENTENCE = "this is a short recording to test speech recognition"
-
-
-def plain(text):
-    return " ".join(re.findall(r"[\w']+", text.lower()))
 
 
 def hear(model, samples, **arguments):
