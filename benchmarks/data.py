@@ -11,7 +11,7 @@ from benchmarks import ROOT
 from stapes.audio.recording import read_samples
 from stapes.bench.clips import Clip
 from stapes.bench.manifests import read_manifest
-from stapes.interfaces import SAMPLE_RATE, Samples
+from stapes.protocols import SAMPLE_RATE, Samples
 
 from reference.cohere import write_export
 

@@ -21,7 +21,7 @@ from wyoming.event import read_event, write_event
 
 from benchmarks.data import pcm_bytes
 from stapes.bench.speed import pieces_of
-from stapes.interfaces import SAMPLE_RATE, Samples
+from stapes.protocols import SAMPLE_RATE, Samples
 
 STAPES = [sys.executable, "-m", "stapes"]
 _FORMAT = {"rate": SAMPLE_RATE, "width": 2, "channels": 1}

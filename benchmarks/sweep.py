@@ -33,8 +33,8 @@ from stapes.bench.display import duration, figure
 from stapes.bench.engines import open_engine
 from stapes.bench.setups import PEER_OF_FAMILY, UNTOUCHED, Setup, peer_setup
 from stapes.bench.speed import median_seconds, pieces_of
-from stapes.interfaces import SAMPLE_RATE, Samples
-from stapes.timing import record_steps
+from stapes.nn.timing import record_steps
+from stapes.protocols import SAMPLE_RATE, Samples
 from stapes.writers.display import table
 
 PARTS = ("loads", "second", "minute", "hour")

@@ -11,17 +11,17 @@ import pytest
 from numba.extending import register_jitable
 
 from benchmarks import vectorized
-from stapes.attention._beams import Beams
-from stapes.attention._scorer import Scorer
-from stapes.attention.options import AttentionOptions
-from stapes.attention.search import Rules
-from stapes.attention.whisper._warping import first_frames
-from stapes.diarization._cache import SpeakerMemory
 from stapes.features import KALDI, MelStream, log_mel, settings
-from stapes.kernels._top_k import top_k
-from stapes.kernels.median import median_filter
-from stapes.transducer._beam import BeamSearch
-from stapes.transducer._search import GreedySearch
+from stapes.models.sortformer._cache import SpeakerMemory
+from stapes.models.whisper._warping import first_frames
+from stapes.nn.median import median_filter
+from stapes.search._top_k import top_k
+from stapes.search.seq2seq._beams import Beams
+from stapes.search.seq2seq._scorer import Scorer
+from stapes.search.seq2seq.options import AttentionOptions
+from stapes.search.seq2seq.search import Rules
+from stapes.search.transducer._beam import BeamSearch
+from stapes.search.transducer._search import GreedySearch
 
 from reference import cache_rows, fbank, median, speaker_cache, transducer, warping
 from reference import top_k as ranking

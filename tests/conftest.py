@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from stapes.kernels import instruction_sets
+from stapes.nn import instruction_sets
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # The reference packages import onnxruntime themselves.
 

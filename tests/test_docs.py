@@ -7,8 +7,8 @@ import click
 import pytest
 
 import stapes
-from stapes.catalog import CATALOG
 from stapes.cli import stapes as command_line
+from stapes.sources.catalog import CATALOG
 
 from support import MINIATURES, ROOT, STREAMING_MODEL, clips, plain
 

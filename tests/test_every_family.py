@@ -16,8 +16,8 @@ import soxr
 import stapes
 from stapes.audio.recording import read_samples
 from stapes.errors import ModelError
-from stapes.prepared.cache import entries
-from stapes.timing import record_steps
+from stapes.nn.timing import record_steps
+from stapes.sources.cache import entries
 from stapes.writers.cues import CueLimits, make_cues
 
 from support import MINIATURES, RATE, ROOT, clear_clips, clips, silence, trimmed

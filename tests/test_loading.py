@@ -10,9 +10,9 @@ from threading import Thread
 import pytest
 
 import stapes
-from stapes.catalog import CATALOG
 from stapes.errors import ArgumentError, ModelError, ModelNotFoundError
 from stapes.loading import SPEECH_FAMILIES
+from stapes.sources.catalog import CATALOG
 
 from support import ROOT, STAPES, STREAMING_MODEL, clips, plain
 

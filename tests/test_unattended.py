@@ -14,7 +14,7 @@ import time
 import pytest
 
 import stapes
-from stapes.prepared.cache import entries
+from stapes.sources.cache import entries
 
 from support import MINIATURES, RATE, ROOT, clips
 

@@ -13,13 +13,13 @@ import numpy as np
 import stapes
 from benchmarks.data import read_speech, standin
 from benchmarks.figures import Figure, Figures, beside, case, lead, peak_memory, speedup
-from stapes.attention.nemo import build_prompt, features_of
-from stapes.attention.search import search
-from stapes.attention.task import Task
 from stapes.bench.clips import Clip
 from stapes.bench.comparison import Plan, compare
 from stapes.bench.setups import Setup
-from stapes.interfaces import SAMPLE_RATE
+from stapes.models.seq2seq.nemo import build_prompt, features_of
+from stapes.models.seq2seq.task import Task
+from stapes.protocols import SAMPLE_RATE
+from stapes.search.seq2seq.search import search
 
 from reference.cohere import SUFFIXES, PlainLoop
 
@@ -45,7 +45,7 @@ def cohere() -> Figures:
     recognizer = stapes.load(folder, variant="quantized", threads=1)
     graphs = [folder / f"onnx/{name}{SUFFIXES['quantized']}.onnx" for name in ("encoder_model", "decoder_model_merged")]
     prompt = build_prompt(recognizer.vocabulary, Task("en"), word_mark=True)
-    decoder = recognizer._model.open_reader.__self__.decoder  # The public API would cut 30 s into pieces.
+    decoder = recognizer._model.network.decoder  # The public API would cut 30 s into pieces.
     for seconds in (10, 30):
         loop = PlainLoop(*graphs, features_of(read_speech(seconds), 128), prompt)
         ours, plain = np.median([_cohere_steps(decoder, loop, 40) for _ in range(7)], axis=0)
@@ -70,10 +70,10 @@ def _cohere_steps(decoder: Any, loop: PlainLoop, n_steps: int) -> tuple[list[flo
 @case
 def search_overhead() -> Figures:
     """The share of a step at beam 4 that is spent outside the decoder."""
-    models = {"Canary": (standin("canary"), "nemo"), "Whisper": ("whisper-base", "whisper.reader")}
+    models = {"Canary": (standin("canary"), "seq2seq.nemo"), "Whisper": ("whisper-base", "whisper.decoding")}
     for name, (model, module) in models.items():
         recognizer = stapes.load(model, precision="int8", threads=1)
-        with _timing_searches(f"stapes.attention.{module}.search") as (searches, steps):
+        with _timing_searches(f"stapes.models.{module}.search") as (searches, steps):
             for _ in range(3):
                 recognizer.transcribe(read_speech(10), sample_rate=SAMPLE_RATE, language="en", beam_size=4)
         detail = f"{(sum(searches) - sum(steps)) / len(steps) * 1e6:.0f} µs a step"

@@ -18,7 +18,7 @@ from benchmarks.servers import STAPES, Server, at_real_pace, serving
 from stapes.bench.engines import open_engine
 from stapes.bench.setups import Setup
 from stapes.bench.speed import median_seconds, pieces_of
-from stapes.interfaces import Samples
+from stapes.protocols import Samples
 
 _FASTER_WHISPER = """
 import sys

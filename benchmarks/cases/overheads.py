@@ -15,8 +15,8 @@ import stapes
 from benchmarks.data import FAMILIES, miniature_speech, pcm_bytes, small_model, write_audio
 from benchmarks.figures import Figure, Figures, case
 from stapes.bench.speed import median_seconds
-from stapes.interfaces import SAMPLE_RATE
-from stapes.timing import record_steps
+from stapes.nn.timing import record_steps
+from stapes.protocols import SAMPLE_RATE
 
 _LONG_RUN = """
 import json, pickle, sys, tracemalloc

@@ -7,7 +7,7 @@ import stapes
 from benchmarks.data import read_speech, standin
 from benchmarks.figures import Figure, Figures, case, speedup
 from stapes.bench.speed import median_seconds
-from stapes.timing import record_steps
+from stapes.nn.timing import record_steps
 
 _CHUNK_SECONDS = 9.92
 _ROUNDS = 5

@@ -15,7 +15,7 @@ from stapes.bench.report import Result
 from stapes.bench.setups import Setup
 from stapes.bench.speed import median_seconds
 from stapes.features import KALDI, log_mel
-from stapes.interfaces import SAMPLE_RATE
+from stapes.protocols import SAMPLE_RATE
 
 PEER = "sherpa-onnx"
 FILE_AND_LIVE = Plan(rounds=5, modes=("file", "live"))

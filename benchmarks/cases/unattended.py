@@ -14,7 +14,7 @@ import numpy as np
 import stapes
 from benchmarks.data import MINIATURES, miniature_speech, read_speech, standin
 from benchmarks.figures import Figure, Figures, case, slow_case
-from stapes.interfaces import SAMPLE_RATE, Samples
+from stapes.protocols import SAMPLE_RATE, Samples
 
 HOURS = 38  # Past 2**31 samples.
 _PREPARE = """

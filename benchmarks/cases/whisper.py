@@ -9,7 +9,7 @@ from benchmarks.figures import Figure, Figures, beside, case, error_rates, lead,
 from stapes.bench.clips import Clip
 from stapes.bench.comparison import Plan, compare
 from stapes.bench.setups import UNTOUCHED, Setup
-from stapes.interfaces import Samples
+from stapes.protocols import Samples
 
 ONCE = Plan(rounds=1)
 

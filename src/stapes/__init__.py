@@ -9,13 +9,13 @@ from stapes.results import ModelInfo, Segment, Token, Transcript, Turn, Word
 
 if TYPE_CHECKING:
     from stapes import features
-    from stapes.attention.options import SCORE_FILTER_SIGNATURE, AttentionOptions
-    from stapes.diarization.geometry import Geometry
-    from stapes.diarization.options import TurnOptions
     from stapes.diarizer import Diarizer, DiarizerStream
     from stapes.loading import load, load_diarizer
+    from stapes.models.sortformer.geometry import Geometry
+    from stapes.pipeline.speakers.options import TurnOptions
     from stapes.recognizer import Recognizer, Stream
-    from stapes.transducer.options import TransducerOptions
+    from stapes.search.seq2seq.options import SCORE_FILTER_SIGNATURE, AttentionOptions
+    from stapes.search.transducer.options import TransducerOptions
 
 __all__ = [
     "SCORE_FILTER_SIGNATURE",
@@ -42,15 +42,15 @@ __all__ = [
 
 # These are imported on first use, so that `import stapes` and `stapes --help` need not even load numpy.
 _HOMES = {
-    "SCORE_FILTER_SIGNATURE": "stapes.attention.options",
-    "AttentionOptions": "stapes.attention.options",
+    "SCORE_FILTER_SIGNATURE": "stapes.search.seq2seq.options",
+    "AttentionOptions": "stapes.search.seq2seq.options",
     "Diarizer": "stapes.diarizer",
     "DiarizerStream": "stapes.diarizer",
-    "Geometry": "stapes.diarization.geometry",
+    "Geometry": "stapes.models.sortformer.geometry",
     "Recognizer": "stapes.recognizer",
     "Stream": "stapes.recognizer",
-    "TurnOptions": "stapes.diarization.options",
-    "TransducerOptions": "stapes.transducer.options",
+    "TurnOptions": "stapes.pipeline.speakers.options",
+    "TransducerOptions": "stapes.search.transducer.options",
     "load": "stapes.loading",
     "load_diarizer": "stapes.loading",
 }

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from stapes.arguments import check_count
 from stapes.audio.chunks import Chunk, ChunkConverter
 from stapes.audio.recording import Audio, Progress, Recording
-from stapes.diarization.activity import ActivityStream
-from stapes.diarization.bundle import Sortformer
-from stapes.diarization.geometry import Geometry, Latency, geometry_for
-from stapes.diarization.options import TurnOptions
-from stapes.diarization.turns import TurnStream
 from stapes.errors import ArgumentError, StreamFinishedError
-from stapes.interfaces import SAMPLE_RATE, Floats, Samples
-from stapes.kernels.median import MedianStream
+from stapes.models.sortformer.activity import ActivityStream
+from stapes.models.sortformer.files import Sortformer
+from stapes.models.sortformer.geometry import Geometry, Latency, geometry_for
+from stapes.nn.median import MedianStream
+from stapes.pipeline.speakers.options import TurnOptions
+from stapes.pipeline.speakers.turns import TurnStream
+from stapes.protocols import SAMPLE_RATE, Floats, Samples
 from stapes.results import ModelInfo, Turn
-from stapes.values import check_count
 
 _LATENCY_OF_RECORDINGS = "30s"  # The cheapest per second of audio, and as accurate as any.
 _LATENCY_OF_STREAMS = "10s"

@@ -5,26 +5,30 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
-from stapes.arguments import check_settings
-from stapes.catalog import CATALOG, DEFAULT_DIARIZER, DEFAULT_MODEL
-from stapes.interfaces import Precision, SpeechModel
-from stapes.locating import Bundle, locate
+from stapes.arguments import check_count, check_flag
+from stapes.errors import ArgumentError
+from stapes.nn.threads import default_threads
+from stapes.protocols import LoadSettings, Precision, SpeechModel
 from stapes.recognizer import Recognizer
+from stapes.sources.catalog import CATALOG, DEFAULT_DIARIZER, DEFAULT_MODEL
+from stapes.sources.locating import ModelFiles, locate
 
 if TYPE_CHECKING:
     from stapes.diarizer import Diarizer
 
+MAX_THREADS = 256
+
 # Each family's name, as the catalogue has it, and its module that satisfies `Family`. Where a folder holds two
 # forms of one model, the earlier family runs it; Whisper claims any safetensors, so it stays last.
 SPEECH_FAMILIES: dict[str, str] = {
-    "zipformer": "stapes.transducer.bundle",
-    "canary": "stapes.attention.canary.bundle",
-    "cohere": "stapes.attention.cohere.bundle",
-    "whisper": "stapes.attention.whisper.bundle",
+    "zipformer": "stapes.models.zipformer.files",
+    "canary": "stapes.models.canary.files",
+    "cohere": "stapes.models.cohere.files",
+    "whisper": "stapes.models.whisper.files",
 }
-DIARIZER_FAMILIES = {"sortformer": "stapes.diarization.bundle"}
+DIARIZER_FAMILIES = {"sortformer": "stapes.models.sortformer.files"}
 
 
 def load(
@@ -41,12 +45,12 @@ def load(
     `variant` picks one of several models in a folder, such as "160ms" or "q4". `threads` defaults to the usable cores,
     at most 4. `accelerate=False` runs the published graphs untouched. `providers` are onnxruntime's.
     """
-    bundle = locate(model, SPEECH_FAMILIES, check_settings(precision, variant, threads, accelerate, providers))
-    speech_model: SpeechModel = bundle.load()
+    found = locate(model, SPEECH_FAMILIES, check_settings(precision, variant, threads, accelerate, providers))
+    speech_model: SpeechModel = found.load()
     info = speech_model.info
-    if not info.languages and bundle.source in CATALOG:
-        info = replace(info, languages=CATALOG[bundle.source].languages)
-    return Recognizer(speech_model, info, _reloader(load, bundle, threads))
+    if not info.languages and found.source in CATALOG:
+        info = replace(info, languages=CATALOG[found.source].languages)
+    return Recognizer(speech_model, info, _reloader(load, found, threads))
 
 
 def load_diarizer(
@@ -61,8 +65,8 @@ def load_diarizer(
     """Load a model that tells who spoke when. The arguments are those of `load`; a `variant` is such as "v2.1"."""
     from stapes.diarizer import Diarizer
 
-    bundle = locate(model, DIARIZER_FAMILIES, check_settings(precision, variant, threads, accelerate, providers))
-    return Diarizer(bundle.load(), _reloader(load_diarizer, bundle, threads))
+    found = locate(model, DIARIZER_FAMILIES, check_settings(precision, variant, threads, accelerate, providers))
+    return Diarizer(found.load(), _reloader(load_diarizer, found, threads))
 
 
 def is_diarizer(model: str) -> bool:
@@ -71,13 +75,13 @@ def is_diarizer(model: str) -> bool:
     return any("sortformer" in name.lower() for name in names)
 
 
-def _reloader(loader: Callable[..., Any], bundle: Bundle, threads: int | None) -> Callable[[], Any]:
+def _reloader(loader: Callable[..., Any], found: ModelFiles, threads: int | None) -> Callable[[], Any]:
     """What a model pickles as. A default number of threads is left for the receiving machine to choose."""
-    settings = bundle.settings
+    settings = found.settings
     return partial(
         _load_once,
         loader,
-        bundle.source,
+        found.source,
         precision=settings.precision,
         variant=settings.variant,
         threads=threads,
@@ -90,3 +94,18 @@ def _reloader(loader: Callable[..., Any], bundle: Bundle, threads: int | None) -
 def _load_once(loader: Callable[..., Any], source: str, **settings: Any) -> Any:
     """A worker process unpickles the model again with every task, but need load it only for the first."""
     return loader(source, **settings)
+
+
+def check_settings(
+    precision: Precision, variant: str | None, threads: int | None, accelerate: bool, providers: Sequence[str] | None
+) -> LoadSettings:
+    if precision not in get_args(Precision):
+        raise ArgumentError(f"precision must be 'auto', 'float32' or 'int8', not {precision!r}")
+    if variant is not None and not (isinstance(variant, str) and variant):
+        raise ArgumentError(f"variant must be text such as '160ms' or 'q4', not {variant!r}")
+    providers = LoadSettings().providers if providers is None else providers
+    providers = [providers] if isinstance(providers, str) else providers
+    if not (isinstance(providers, Sequence) and providers and all(isinstance(name, str) for name in providers)):
+        raise ArgumentError(f"providers must be a list of onnxruntime's provider names, not {providers!r}")
+    threads = default_threads() if threads is None else check_count("threads", threads, 1, MAX_THREADS)
+    return LoadSettings(precision, variant, threads, check_flag("accelerate", accelerate), tuple(providers))

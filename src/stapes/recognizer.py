@@ -1,38 +1,44 @@
 """A loaded speech model, and its streams."""
 
+import math
 from collections.abc import Callable, Iterator
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stapes.arguments import check_request
+from stapes.arguments import check_count, check_flag
 from stapes.audio.chunks import Chunk, ChunkConverter
 from stapes.audio.recording import Audio, Progress, Recording
 from stapes.errors import ArgumentError, AudioError, StreamFinishedError
-from stapes.interfaces import SAMPLE_RATE, Decoder, Request, SpeechModel
+from stapes.pipeline.pieces import open_transcriber
+from stapes.protocols import SAMPLE_RATE, Request, SpeechModel, Transcriber
 from stapes.results import ModelInfo, Segment, Transcript
-from stapes.text.hotwords import Hotwords
+from stapes.text.hotwords import Hotwords, collect_hotwords
+from stapes.text.languages import language_code
 from stapes.text.spacing import join_texts
 from stapes.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from stapes.diarizer import Diarizer
 
+MAX_BEAM_SIZE = 64
+
 
 class Stream:
     """Live audio in, segments out. It holds all the state of one source, and belongs to one thread at a time."""
 
-    def __init__(self, open_decoder: Callable[[], Decoder], sample_rate: int) -> None:
+    def __init__(self, open_transcriber: Callable[[], Transcriber], sample_rate: int) -> None:
         self._converter = ChunkConverter(sample_rate)
-        self._open_decoder = open_decoder
-        self._decoder = open_decoder()
+        self._open_transcriber = open_transcriber
+        self._transcriber = open_transcriber()
         self._finished = False
 
     @property
     def language(self) -> str | None:
         """The code of the language spoken, once it is known."""
-        return self._decoder.language
+        return self._transcriber.language
 
     def feed(self, chunk: Chunk) -> list[Segment]:
         """Take float or int16 samples or 16-bit PCM bytes, of any size.
@@ -42,13 +48,13 @@ class Stream:
         if self._finished:
             raise _finished_error()
         samples = self._converter.convert(chunk)
-        return self._decoder.accept(samples) if len(samples) else []
+        return self._transcriber.accept(samples) if len(samples) else []
 
     def feed_features(self, frames: ArrayLike) -> list[Segment]:
         """Like `feed`, for a transducer's log-mel frames, `[frames, 80]`, as `stapes.features.KALDI` defines them."""
         if self._finished:
             raise _finished_error()
-        accept = getattr(self._decoder, "accept_features", None)
+        accept = getattr(self._transcriber, "accept_features", None)
         if accept is None:
             raise ArgumentError("only a streaming transducer with no diarizer takes features; use feed with audio")
         try:
@@ -66,12 +72,12 @@ class Stream:
             return []
         self._finished = True
         rest = self._converter.flush()
-        segments = self._decoder.accept(rest) if len(rest) else []
-        return [segment for segment in segments if segment.final] + self._decoder.finish()
+        segments = self._transcriber.accept(rest) if len(rest) else []
+        return [segment for segment in segments if segment.final] + self._transcriber.finish()
 
     def reset(self) -> None:
         """Forget all audio and start again at time 0, with the same arguments."""
-        self._decoder = self._open_decoder()
+        self._transcriber = self._open_transcriber()
         self._converter.reset()
         self._finished = False
 
@@ -79,23 +85,23 @@ class Stream:
 class Transcription:
     """A recording that is being transcribed. Each of its `steps` reads one block and gives the new segments."""
 
-    def __init__(self, recording: Recording, decoder: Decoder, usual_language: str | None) -> None:
+    def __init__(self, recording: Recording, transcriber: Transcriber, usual_language: str | None) -> None:
         self._recording = recording
-        self._decoder = decoder
+        self._transcriber = transcriber
         self._usual_language = usual_language
         self._segments: list[Segment] = []
-        self.steps = _steps(recording, decoder, self._segments)
+        self.steps = _steps(recording, transcriber, self._segments)
 
     def result(self) -> Transcript:
         """Take any steps that remain."""
         for _ in self.steps:
             pass
         text = join_texts(segment.text for segment in self._segments)
-        language = self._decoder.language or self._usual_language
+        language = self._transcriber.language or self._usual_language
         return Transcript(text, tuple(self._segments), language, self._recording.duration, self._recording.damage)
 
 
-def _steps(recording: Recording, decoder: Decoder, kept: list[Segment]) -> Iterator[list[Segment]]:
+def _steps(recording: Recording, transcriber: Transcriber, kept: list[Segment]) -> Iterator[list[Segment]]:
     def keep(segments: list[Segment]) -> list[Segment]:
         spoken = [segment for segment in segments if segment.final and segment.text]
         kept.extend(spoken)
@@ -103,10 +109,10 @@ def _steps(recording: Recording, decoder: Decoder, kept: list[Segment]) -> Itera
 
     try:
         for block in recording:
-            yield keep(decoder.accept(block))
-        yield keep(decoder.finish())
+            yield keep(transcriber.accept(block))
+        yield keep(transcriber.finish())
     finally:
-        decoder.abandon()
+        transcriber.abandon()
 
 
 class Recognizer:
@@ -194,15 +200,18 @@ class Recognizer:
         )
         return Stream(lambda: self._open(request, diarizer), sample_rate)
 
-    def _open(self, request: Request, diarizer: "Diarizer | None") -> Decoder:
+    def _open(self, request: Request, diarizer: "Diarizer | None") -> Transcriber:
         known = self._info.languages
         if request.language and known and request.language not in known:
             raise ArgumentError(f"this model does not know language {request.language!r}; it has {', '.join(known)}")
         if diarizer is None:
-            return self._model.open(request)
-        from stapes.speakers import open_with_speakers
+            return open_transcriber(self._model, request)
+        from stapes.diarizer import Diarizer
+        from stapes.pipeline.speakers.labelling import open_with_speakers
 
-        return open_with_speakers(self._model, request, diarizer)
+        if not isinstance(diarizer, Diarizer):
+            raise ArgumentError(f"diarizer must be what stapes.load_diarizer returns, not {diarizer!r}")
+        return open_with_speakers(self._model, request, diarizer.open_activity(live=request.live))
 
     def __reduce__(self) -> tuple[Callable[[], "Recognizer"], tuple[Any, ...]]:
         return self._reload, ()
@@ -213,3 +222,28 @@ class Recognizer:
 
 def _finished_error() -> StreamFinishedError:
     return StreamFinishedError("this stream has finished; call reset() to use it again")
+
+
+def check_request(
+    *,
+    live: bool,
+    language: str | None = None,
+    translate_to: str | None = None,
+    beam_size: int | None = None,
+    hotwords: Hotwords | None = None,
+    word_times: bool | None = None,
+    options: object = None,
+    endpoint_silence: float | None = None,
+) -> Request:
+    if endpoint_silence is not None and not (isinstance(endpoint_silence, Real) and 0 < endpoint_silence < math.inf):
+        raise ArgumentError(f"endpoint_silence must be a positive number of seconds, not {endpoint_silence!r}")
+    return Request(
+        live=live,
+        language=None if language in (None, "auto") else language_code(str(language)),
+        translate_to=None if translate_to is None else language_code(translate_to),
+        beam_size=None if beam_size is None else check_count("beam_size", beam_size, 1, MAX_BEAM_SIZE),
+        hotwords={} if hotwords is None else collect_hotwords(hotwords),
+        word_times=None if word_times is None else check_flag("word_times", word_times),
+        endpoint_silence=None if endpoint_silence is None else float(endpoint_silence),
+        options=options,
+    )

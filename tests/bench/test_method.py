@@ -8,7 +8,7 @@ from stapes.bench.comparison import describe
 from stapes.bench.engines import Engine, Heard, open_engine
 from stapes.bench.setups import Setup, peer_setup
 from stapes.bench.startup import start_afresh
-from stapes.timing import record_steps
+from stapes.nn.timing import record_steps
 
 from support import MINIATURES, clips, silence
 

@@ -12,7 +12,7 @@ import pytest
 from stapes.cli.batch import plan
 from stapes.cli.saving import write_whole
 from stapes.errors import StorageError
-from stapes.prepared import cache
+from stapes.sources import cache
 
 from support import RATE, STAPES, STREAMING_MODEL, clear_clips, clips, plain
 

@@ -11,7 +11,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import stapes
-from stapes.prepared.checks import speech_like
+from stapes.sources.checks import speech_like
 
 from reference import cohere
 from support import MINIATURES, RATE, clips

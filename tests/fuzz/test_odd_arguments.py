@@ -7,21 +7,21 @@ import numpy as np
 import pytest
 
 from stapes import AttentionOptions
-from stapes.attention._beams import Beams
-from stapes.attention._scorer import Scorer
-from stapes.attention.whisper._warping import first_frames
 from stapes.audio._levels import LevelMeter
-from stapes.diarization._cache import SpeakerMemory
-from stapes.diarization._turns import TurnFinder
 from stapes.features._mel import MelKernel
-from stapes.kernels._linear import Linear
-from stapes.kernels._median import running_median
-from stapes.kernels._top_k import top_k
-from stapes.kernels.packing import pack_float, pack_int8, quantize
-from stapes.transducer._beam import BeamSearch
-from stapes.transducer._head import CallbackHead, CompiledHead
-from stapes.transducer._hotwords import HotwordGraph
-from stapes.transducer._search import GreedySearch, Search
+from stapes.models.sortformer._cache import SpeakerMemory
+from stapes.models.whisper._warping import first_frames
+from stapes.nn._linear import Linear
+from stapes.nn._median import running_median
+from stapes.nn.packing import pack_float, pack_int8, quantize
+from stapes.pipeline.speakers._turns import TurnFinder
+from stapes.search._hotwords import HotwordGraph
+from stapes.search._top_k import top_k
+from stapes.search.seq2seq._beams import Beams
+from stapes.search.seq2seq._scorer import Scorer
+from stapes.search.transducer._beam import BeamSearch
+from stapes.search.transducer._head import CallbackHead, CompiledHead
+from stapes.search.transducer._search import GreedySearch, Search
 
 from fuzzing import REFUSALS, damage_tree, seeds
 

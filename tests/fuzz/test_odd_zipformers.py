@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from stapes.kernels.packing import PANEL, pack_float, pack_int8, quantize
-from stapes.transducer.fused._encoder import Encoder, State
-from stapes.transducer.fused._memory import Workspace
+from stapes.models.zipformer._encoder import Encoder, State
+from stapes.models.zipformer._memory import Workspace
+from stapes.nn.packing import PANEL, pack_float, pack_int8, quantize
 
 from fuzzing import REFUSALS, damage_tree, seeds
 

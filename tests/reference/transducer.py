@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stapes.kernels.packing import pack_float, pack_int8, quantize
-from stapes.transducer._head import CompiledHead
+from stapes.nn.packing import pack_float, pack_int8, quantize
+from stapes.search.transducer._head import CompiledHead
 
 UNKNOWN = 2
 

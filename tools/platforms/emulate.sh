@@ -14,8 +14,8 @@ declare -A instruction_sets=(
 )
 declare -A part_numbers=([cortex-a72]=0xd08 [cortex-a76]=0xd0b)
 fused_exactness=(
-    tests/transducer/test_fused.py::test_without_rounding_the_loop_equals_the_graph
-    tests/transducer/test_fused.py::test_chunks_that_share_a_pass_get_the_same_bits
+    tests/models/zipformer/test_fused.py::test_without_rounding_the_loop_equals_the_graph
+    tests/models/zipformer/test_fused.py::test_chunks_that_share_a_pass_get_the_same_bits
 )
 arm=$root/build/arm
 system=$arm/system
@@ -100,12 +100,12 @@ write_launcher() {
 test_on() {
     local cpu=$1 python=$root/build/emulated/$1 expected=${instruction_sets[$1]} found
     write_launcher "$cpu" "$python"
-    found=$("$python" -c 'from stapes.kernels import instruction_sets; print(*instruction_sets())')
+    found=$("$python" -c 'from stapes.nn import instruction_sets; print(*instruction_sets())')
     [ "$found" = "$expected" ] || fail "$cpu runs '$found', not '$expected'"
 
     # Emulation is some twenty times slower, so each CPU tests only the build that it would choose.
-    local tests=(tests/kernels tests/features tests/transducer/test_transducer_search.py) others
-    [[ $cpu != cortex-* ]] || tests+=(tests/attention/test_search.py "${fused_exactness[@]}")
+    local tests=(tests/nn tests/features tests/search/test_transducer_search.py) others
+    [[ $cpu != cortex-* ]] || tests+=(tests/search/test_seq2seq.py "${fused_exactness[@]}")
     others=$(for name in ${expected#${expected%% *}}; do printf %s " and not $name] and not $name-"; done)
     "$python" -m pytest -q --assert=plain -p no:cacheprovider -k "not offline$others" "${tests[@]}"
     transcribes "$python" -m stapes

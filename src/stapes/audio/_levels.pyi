@@ -1,4 +1,4 @@
-from stapes.interfaces import Samples
+from stapes.protocols import Samples
 
 class LevelMeter:
     def feed(self, samples: Samples) -> list[tuple[float, bool]]: ...

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes.errors import ArgumentError, AudioError
-from stapes.interfaces import SAMPLE_RATE, Floats, Samples
+from stapes.protocols import SAMPLE_RATE, Floats, Samples
 
 Chunk: TypeAlias = NDArray[Any] | Sequence[float] | bytes | bytearray | memoryview
 """Float or int16 samples, as `[frames]`, `[frames, channels]` or `[channels, frames]`; or mono 16-bit PCM bytes."""

@@ -12,7 +12,7 @@ from av.filter import Graph
 from stapes.audio._interruptible import InterruptibleFile
 from stapes.audio.chunks import mix_down
 from stapes.errors import AudioError
-from stapes.interfaces import Floats
+from stapes.protocols import Floats
 
 # FFmpeg reads the file through Python and may open nothing itself, so a playlist leads nowhere.
 _OPEN_NOTHING = {"protocol_whitelist": "none"}

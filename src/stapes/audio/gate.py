@@ -6,7 +6,7 @@ It errs towards speech: some music and room noise pass.
 import numpy as np
 
 from stapes.audio.pauses import FRAME, measure
-from stapes.interfaces import SAMPLE_RATE, Samples
+from stapes.protocols import SAMPLE_RATE, Samples
 
 _LEAD_FRAMES = 5  # A sound begins softly.
 _LOUD_RANK = 0.9  # Among the sounding frames. Not the loudest, which may be a slammed door.

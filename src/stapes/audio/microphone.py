@@ -6,7 +6,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from stapes.errors import AudioError, MissingExtraError
-from stapes.interfaces import Floats
+from stapes.protocols import Floats
 
 _BLOCK_SECONDS = 0.02
 _DEAD_AFTER_SECONDS = 5.0

@@ -6,13 +6,12 @@ becomes a piece of its own, so that the pieces around it begin and end near thei
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stapes.audio._levels import LevelMeter
-from stapes.interfaces import SAMPLE_RATE, Samples
+from stapes.protocols import SAMPLE_RATE, Piece, PieceLengths, Samples
 
 FRAME = 160
 FRAMES_PER_SECOND = SAMPLE_RATE // FRAME
@@ -25,30 +24,6 @@ _OPENING = 200
 _DIP_WIDTHS = (11, 61)  # A good cut is quiet itself, and lies in the middle of a wide gap.
 
 _DECIBELS_PER_PREFERRED_LENGTH = 8  # How much quieter a cut must be to justify its distance from the preferred one.
-
-
-@dataclass(frozen=True, slots=True)
-class PieceLengths:
-    """In seconds: what a model decodes best when speech has to be divided, and the most that it is given."""
-
-    preferred: float
-    longest: float
-
-
-@dataclass(frozen=True, slots=True)
-class Piece:
-    """Samples of its own, and the position of the first in the stream."""
-
-    samples: Samples
-    offset: int
-
-    @property
-    def start(self) -> float:
-        return self.offset / SAMPLE_RATE
-
-    @property
-    def end(self) -> float:
-        return (self.offset + len(self.samples)) / SAMPLE_RATE
 
 
 class PauseCutter:

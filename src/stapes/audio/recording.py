@@ -12,7 +12,7 @@ import numpy as np
 
 from stapes.audio.chunks import MEDIA_FILE, Chunk, ChunkConverter, as_array, channel_axis, check_sample_rate
 from stapes.errors import ArgumentError, AudioError, AudioNotFoundError
-from stapes.interfaces import SAMPLE_RATE, Samples
+from stapes.protocols import SAMPLE_RATE, Samples
 
 Audio: TypeAlias = str | os.PathLike[str] | BinaryIO | Chunk
 Progress: TypeAlias = Callable[[float, float | None], object]

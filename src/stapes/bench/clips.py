@@ -9,7 +9,7 @@ import numpy as np
 from stapes.audio.pauses import FRAME, measure
 from stapes.audio.recording import read_samples
 from stapes.errors import AudioError
-from stapes.interfaces import SAMPLE_RATE, Samples
+from stapes.protocols import SAMPLE_RATE, Samples
 
 _UTTERANCE_SECONDS = 10
 

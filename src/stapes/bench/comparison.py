@@ -13,7 +13,7 @@ from stapes.bench.setups import Setup, peer_setup
 from stapes.bench.speed import Stopwatch, measure_delay, taking_turns
 from stapes.bench.startup import start_afresh
 from stapes.errors import ArgumentError
-from stapes.interfaces import SAMPLE_RATE
+from stapes.protocols import SAMPLE_RATE
 from stapes.results import ModelInfo
 
 Progress: TypeAlias = Callable[[str, float], object]

@@ -12,7 +12,7 @@ import numpy as np
 from stapes._version import __version__
 from stapes.bench.setups import UNTOUCHED, Setup
 from stapes.errors import ArgumentError, ModelError
-from stapes.interfaces import SAMPLE_RATE, Samples
+from stapes.protocols import SAMPLE_RATE, Samples
 from stapes.results import ModelInfo, Turn
 from stapes.text.spacing import join_texts
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from stapes.bench.engines import Engine, Heard, Live
 from stapes.bench.setups import Chunks, Setup
-from stapes.interfaces import SAMPLE_RATE, Samples
+from stapes.protocols import SAMPLE_RATE, Samples
 
 _HOP = SAMPLE_RATE // 100
 _SPARE_FRAMES = 2  # A frame reaches past its hop, and sherpa-onnx waits for one frame more than a chunk needs.

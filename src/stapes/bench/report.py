@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
 from stapes._version import __version__
-from stapes.arguments import usable_cores
-from stapes.kernels import instruction_set
+from stapes.nn import instruction_set
+from stapes.nn.threads import usable_cores
 
 Mode: TypeAlias = Literal["file", "live"]
 

@@ -6,12 +6,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final
 
-from stapes.catalog import CATALOG, DEFAULT_MODEL
 from stapes.errors import ArgumentError, MissingExtraError
 from stapes.results import ModelInfo
+from stapes.sources.catalog import CATALOG, DEFAULT_MODEL
 
 if TYPE_CHECKING:
-    from stapes.interfaces import Precision
+    from stapes.protocols import Precision
 
 UNTOUCHED: Final = "untouched"
 """The published graphs as they are, run by stapes with `accelerate=False`."""
@@ -75,9 +75,8 @@ def _converted_name(model: str) -> str:
 
 
 def _published_files(setup: Setup, family: str) -> tuple[Path, ...]:
-    from stapes.arguments import check_settings
-    from stapes.loading import SPEECH_FAMILIES
-    from stapes.locating import locate
+    from stapes.loading import SPEECH_FAMILIES, check_settings
+    from stapes.sources.locating import locate
 
     settings = check_settings(setup.precision, setup.variant, setup.threads, accelerate=False, providers=None)
     bundle = locate(setup.model, {family: SPEECH_FAMILIES[family]}, settings)
@@ -87,7 +86,7 @@ def _published_files(setup: Setup, family: str) -> tuple[Path, ...]:
 def _read_chunks(encoder: Path) -> Chunks:
     import onnx
 
-    from stapes.transducer.streaming import TAIL_SECONDS
+    from stapes.models.zipformer.streaming import TAIL_SECONDS
 
     metadata = {entry.key: entry.value for entry in onnx.load(encoder, load_external_data=False).metadata_props}
     return Chunks(int(metadata["T"]), int(metadata["decode_chunk_len"]), TAIL_SECONDS)

@@ -10,8 +10,8 @@ import numpy as np
 
 from stapes.bench.engines import Engine, Heard
 from stapes.bench.report import Delay, Latency, Mode, Speed
-from stapes.interfaces import SAMPLE_RATE, Samples
-from stapes.timing import record_steps
+from stapes.nn.timing import record_steps
+from stapes.protocols import SAMPLE_RATE, Samples
 
 PIECE_SECONDS: Final = 0.02
 """What a live stream is fed at a time, as a sound card would."""

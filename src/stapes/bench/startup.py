@@ -12,7 +12,7 @@ from pathlib import Path
 from stapes.bench.engines import open_engine
 from stapes.bench.setups import Setup
 from stapes.errors import ModelError
-from stapes.interfaces import SAMPLE_RATE, Samples
+from stapes.protocols import SAMPLE_RATE, Samples
 
 _PIECE = SAMPLE_RATE // 10
 

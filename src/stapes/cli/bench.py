@@ -14,8 +14,8 @@ from stapes.cli.batch import plan
 from stapes.cli.options import load_arguments, model_options
 from stapes.cli.saving import check_plot, check_suffix, make_folder, write_whole
 from stapes.cli.terminal import ProgressBar
-from stapes.diarization.geometry import LATENCIES
 from stapes.errors import AudioNotFoundError
+from stapes.models.sortformer.geometry import LATENCIES
 
 if TYPE_CHECKING:
     from stapes.bench.clips import Clip
@@ -54,10 +54,11 @@ def bench(audio: tuple[Path, ...], json_file: Path | None, picture: Path | None,
     AUDIO is files or folders. Without it, the recordings that --references lists are used, or else two English
     sentences that come with stapes.
     """
-    from stapes.arguments import check_request, default_threads
     from stapes.bench.comparison import benchmark
     from stapes.bench.display import render
     from stapes.bench.plot import plot
+    from stapes.nn.threads import default_threads
+    from stapes.recognizer import check_request
 
     if given["peer_model"] and not set(given["against"]) - {UNTOUCHED}:
         raise click.UsageError("--peer-model needs --against and the name of another runtime")

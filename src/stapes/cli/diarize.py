@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stapes.catalog import DEFAULT_DIARIZER
 from stapes.cli.batch import Job, plan
 from stapes.cli.options import diarizer_options, load_arguments, load_configured_diarizer, model_options
 from stapes.cli.saving import check_plot, make_folder
 from stapes.cli.terminal import ProgressBar, say
-from stapes.diarization.options import TURN_PRESETS, TurnOptions
 from stapes.errors import AudioError, AudioNotFoundError
+from stapes.pipeline.speakers.options import TURN_PRESETS, TurnOptions
 from stapes.results import Turn
+from stapes.sources.catalog import DEFAULT_DIARIZER
 from stapes.writers.formats import json_line, rounded
 from stapes.writers.turns import plot_timeline, rttm, turn_fields, turn_table
 

@@ -69,7 +69,7 @@ def _open_source(device: str | None, sample_rate: int | None) -> "Microphone | P
     from stapes.audio.chunks import check_sample_rate
     from stapes.audio.microphone import Microphone
     from stapes.audio.pipe import PcmPipe
-    from stapes.interfaces import SAMPLE_RATE
+    from stapes.protocols import SAMPLE_RATE
 
     if sample_rate is not None:
         check_sample_rate(sample_rate)

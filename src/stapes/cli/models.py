@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stapes.catalog import CATALOG
 from stapes.cli.options import load_arguments, model_options
 from stapes.errors import ModelNotFoundError, StorageError
+from stapes.sources.catalog import CATALOG
 from stapes.writers.display import printable, table
 
 if TYPE_CHECKING:
-    from stapes.hub import Snapshot
-    from stapes.prepared.cache import Entry
+    from stapes.sources.cache import Entry
+    from stapes.sources.hub import Snapshot
 
 
 @click.command()
@@ -23,8 +23,7 @@ if TYPE_CHECKING:
 @click.option("--remove", metavar="MODEL", help="Delete one model's download and prepared forms, but never a folder.")
 def models(clear: bool, remove: str | None) -> None:
     """List the catalogue and what is stored, or free the space."""
-    from stapes import hub
-    from stapes.prepared import cache
+    from stapes.sources import cache, hub
 
     downloads, prepared = hub.snapshots(), cache.entries()
     if not (clear or remove):
@@ -48,9 +47,9 @@ def prepare(**given: Any) -> None:
     from stapes.loading import is_diarizer, load, load_diarizer
 
     loader = load_diarizer if is_diarizer(given["model"]) else load
-    facts = asdict(loader(**load_arguments(given)).info)
-    facts["languages"] = " ".join(facts["languages"]) or "not stated"
-    _print_table([(name.replace("_", " "), str(value)) for name, value in facts.items() if value is not None])
+    metadata = asdict(loader(**load_arguments(given)).info)
+    metadata["languages"] = " ".join(metadata["languages"]) or "not stated"
+    _print_table([(name.replace("_", " "), str(value)) for name, value in metadata.items() if value is not None])
 
 
 def _show_catalog(downloads: Sequence["Snapshot"]) -> None:
@@ -63,7 +62,7 @@ def _show_catalog(downloads: Sequence["Snapshot"]) -> None:
 
 
 def _show_stored(downloads: Sequence["Snapshot"], prepared: Sequence["Entry"]) -> None:
-    from stapes.prepared.cache import cache_folder
+    from stapes.sources.cache import cache_folder
 
     if downloads:
         print("\nDownloaded (*):")
@@ -74,8 +73,7 @@ def _show_stored(downloads: Sequence["Snapshot"], prepared: Sequence["Entry"]) -
 
 
 def _delete(downloads: Sequence["Snapshot"], prepared: Sequence["Entry"]) -> None:
-    from stapes import hub
-    from stapes.prepared import cache
+    from stapes.sources import cache, hub
 
     freed = sum(snapshot.stored_size() for snapshot in downloads) + sum(entry.size for entry in prepared)
     kept = [entry for entry in prepared if not cache.remove(entry)]

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from stapes.catalog import DEFAULT_DIARIZER, DEFAULT_MODEL
 from stapes.cli.terminal import say
-from stapes.diarization.geometry import LATENCIES
+from stapes.models.sortformer.geometry import LATENCIES
 from stapes.results import ModelInfo
+from stapes.sources.catalog import DEFAULT_DIARIZER, DEFAULT_MODEL
 
 if TYPE_CHECKING:
     from stapes.diarizer import Diarizer

@@ -49,7 +49,7 @@ def serve(**given: Any) -> None:
     """
     import asyncio
 
-    from stapes.arguments import check_request
+    from stapes.recognizer import check_request
     from stapes.server.service import Service
 
     if given["wyoming"]:

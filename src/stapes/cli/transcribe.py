@@ -88,7 +88,7 @@ def transcribe(inputs: tuple[Path, ...], formats: tuple[str, ...], jobs: int, **
 
     INPUTS are audio or video files, folders of them, or - for standard input.
     """
-    from stapes.arguments import default_threads
+    from stapes.nn.threads import default_threads
 
     formats = tuple(dict.fromkeys(formats))
     limits = CueLimits(given["line_width"], given["max_lines"], given["max_seconds"])

@@ -1,4 +1,4 @@
-from stapes.interfaces import Floats
+from stapes.protocols import Floats
 
 class MelKernel:
     def __init__(

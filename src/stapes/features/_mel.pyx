@@ -6,8 +6,8 @@ import numpy as np
 
 from stapes.errors import ArgumentError
 
-from stapes.kernels._matrix cimport divide_up
-from stapes.kernels._primitives cimport PANEL, FloatWeights, Matrix, Primitives, select_primitives
+from stapes.nn._matrix cimport divide_up
+from stapes.nn._primitives cimport PANEL, FloatWeights, Matrix, Primitives, select_primitives
 
 cdef enum:
     BLOCK_FRAMES = 64  # Their windows and spectra stay in the second-level cache.

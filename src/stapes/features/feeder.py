@@ -6,8 +6,8 @@ import numpy as np
 
 from stapes.features.mel import MelStream
 from stapes.features.settings import MelSettings
-from stapes.interfaces import SAMPLE_RATE, Floats, Samples
-from stapes.timing import timed
+from stapes.nn.timing import timed
+from stapes.protocols import SAMPLE_RATE, Floats, Samples
 
 _BLOCK = 10 * SAMPLE_RATE  # Bounds the features in memory when someone feeds hours at once.
 

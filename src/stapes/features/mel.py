@@ -7,8 +7,8 @@ import numpy as np
 from stapes.errors import AudioError, StreamFinishedError
 from stapes.features._mel import MelKernel
 from stapes.features.settings import FRAME_LENGTH, HOP, MelSettings, filters, window
-from stapes.interfaces import Floats, Samples
-from stapes.kernels import instruction_set
+from stapes.nn import instruction_set
+from stapes.protocols import Floats, Samples
 
 
 class MelStream:

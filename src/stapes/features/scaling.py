@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stapes.interfaces import Floats
+from stapes.protocols import Floats
 
 
 def normalize_bins(frames: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Final, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.interfaces import SAMPLE_RATE, Floats
+from stapes.protocols import SAMPLE_RATE, Floats
 
 FRAME_LENGTH: Final = 400  # 25 ms
 HOP: Final = 160  # 10 ms

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from stapes.arguments import usable_cores
 from stapes.errors import ArgumentError, AudioError, StapesError
-from stapes.prepared.checks import speech_like
+from stapes.nn.threads import usable_cores
 from stapes.recognizer import Recognizer
 from stapes.server.limits import Limits, RefusalError
+from stapes.sources.checks import speech_like
 from stapes.text.hotwords import LONGEST_HOTWORD
 
 Result = TypeVar("Result")

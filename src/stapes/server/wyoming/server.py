@@ -13,12 +13,12 @@ from wyoming.info import AsrModel, AsrProgram, Attribution, Info
 from wyoming.ping import Pong
 
 from stapes._version import __version__
-from stapes.catalog import CATALOG
 from stapes.errors import ArgumentError
 from stapes.server.service import Service, Workers, as_refusal
 from stapes.server.sockets import LOOPBACK, address_of, is_public, listen_on, listening_at
 from stapes.server.wyoming.events import field, malformed, read_event
 from stapes.server.wyoming.utterance import PcmFormat, Utterance
+from stapes.sources.catalog import CATALOG
 from stapes.text.languages import LANGUAGES
 
 _USUAL_PORT = 10300

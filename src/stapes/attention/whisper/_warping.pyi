@@ -1,6 +1,0 @@
-import numpy as np
-from numpy.typing import NDArray
-
-from stapes.interfaces import Floats
-
-def first_frames(costs: Floats) -> NDArray[np.int64]: ...

@@ -1,3 +1,0 @@
-from stapes.interfaces import Floats
-
-def running_median(rows: Floats, reach: int, start: int, stop: int) -> Floats: ...

@@ -1,0 +1,1 @@
+"""One folder for each family. Networks that several families share lie beside them."""

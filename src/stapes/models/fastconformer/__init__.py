@@ -1,0 +1,1 @@
+"""The FastConformer encoder, which NVIDIA's and Cohere's families share."""

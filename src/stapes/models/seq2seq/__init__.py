@@ -1,0 +1,1 @@
+"""What the encoder-decoder families share: Whisper, Canary and Cohere Transcribe."""

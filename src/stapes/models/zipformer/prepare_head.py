@@ -1,0 +1,61 @@
+"""Lifts the decoder's and joiner's weights out of their graphs, and checks them against those graphs."""
+
+from pathlib import Path
+
+import numpy as np
+
+from stapes.models.zipformer.sessions import open_head
+from stapes.onnx.parameters import Convolution, Embedding, Product, list_parameters
+from stapes.onnx.reading import read_graph
+from stapes.onnx.weights import ParameterQueue, pack_product
+from stapes.protocols import LoadSettings, Tree
+from stapes.search.transducer._head import CompiledHead, Head
+from stapes.sources.arrays import map_arrays, write_arrays
+from stapes.sources.checks import EXACT, refusing_on_failure, require_agreement
+
+_ROUNDED = 0.1  # The error allowed where either side rounds to int8.
+_N_PROBES = 64
+
+
+def prepare_head(decoder: Path, joiner: Path, weights_file: Path, *, int8: bool) -> Tree:
+    untouched = open_head(decoder, joiner, LoadSettings())
+    with refusing_on_failure("decoder"):
+        weights, decoder_rounds = _lift_decoder(decoder)
+    with refusing_on_failure("joiner"):
+        parameters = ParameterQueue(list_parameters(read_graph(joiner), {}, n_inputs=2))
+        output = parameters.take(Product)
+        parameters.finish()
+        with weights_file.open("wb") as file:
+            stored = write_arrays(file, weights | {"output": pack_product(output, int8=int8)})
+        lifted = CompiledHead(map_arrays(weights_file, stored))
+        check_head(lifted, untouched, _ROUNDED if int8 or decoder_rounds or output.scales is not None else EXACT)
+    return stored
+
+
+def check_head(lifted: Head, untouched: Head, tolerance: float) -> None:
+    random = np.random.default_rng(0)
+    contexts = random.integers(0, untouched.n_tokens, (_N_PROBES, untouched.context_size), np.int32)
+    contexts[0] = [*[-1] * (untouched.context_size - 1), 0]
+    encoded = random.standard_normal((_N_PROBES, untouched.width), np.float32)
+    predicted, logits = lifted.run(contexts, encoded)
+    expected_predicted, expected_logits = untouched.run(contexts, encoded)
+    require_agreement("decoder's start", predicted[0], expected_predicted[0], tolerance)
+    require_agreement("decoder", predicted, expected_predicted, tolerance)
+    require_agreement("joiner", logits, expected_logits, tolerance)
+
+
+def _lift_decoder(file: Path) -> tuple[Tree, bool]:
+    """The weights, in float32 because the decoder seldom runs, and whether the graph rounds to int8."""
+    model = read_graph(file)
+    # Newer exports turn a negative id into zeros. In older ones it counts from the end, as Gather does.
+    masks_negative_ids = any(node.op_type in ("GreaterOrEqual", "Less", "Greater") for node in model.graph)
+    parameters = ParameterQueue(list_parameters(model, {}))
+    table, projection = parameters.take(Embedding).table, parameters.take(Product)
+    # A context of one token has no convolution.
+    filters = parameters.take(Convolution).filters if parameters.remaining else np.ones((table.shape[1], 1, 1), "f")
+    parameters.finish()
+    return {
+        "embedding": np.concatenate([np.zeros_like(table[:1]) if masks_negative_ids else table[-1:], table]),
+        "mixing": filters.T,
+        "projection": pack_product(projection, int8=False),
+    }, projection.scales is not None

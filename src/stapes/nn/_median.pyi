@@ -1,0 +1,3 @@
+from stapes.protocols import Floats
+
+def running_median(rows: Floats, reach: int, start: int, stop: int) -> Floats: ...

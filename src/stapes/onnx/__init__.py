@@ -1,0 +1,1 @@
+"""onnxruntime sessions, and reading weights out of a graph."""

@@ -1,1 +1,0 @@
-"""Building, checking and caching the faster form of a model."""

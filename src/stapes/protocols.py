@@ -1,0 +1,160 @@
+"""The seam between the public API and the model families.
+
+A family's `files` module satisfies `Family` and loads a `SpeechModel`. For each recording or live stream, a model that
+streams opens a `Transcriber`. Any other opens a `PieceModel`, of which `pipeline` makes a `Transcriber`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Final, Literal, Protocol, TypeAlias, TypeVar, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stapes.results import ModelInfo, Segment
+
+if TYPE_CHECKING:
+    from stapes.text.vocabulary import Vocabulary
+
+SAMPLE_RATE: Final = 16_000
+
+Floats: TypeAlias = NDArray[np.float32]
+Samples: TypeAlias = Floats
+"""Contiguous, finite mono audio at `SAMPLE_RATE`, within about ±1."""
+Tree: TypeAlias = Any
+"""A network's weights: dictionaries and lists, with numbers and arrays at the leaves."""
+Precision: TypeAlias = Literal["auto", "float32", "int8"]
+
+
+@dataclass(frozen=True, slots=True)
+class LoadSettings:
+    """The arguments of `load`, checked."""
+
+    precision: Precision = "auto"
+    variant: str | None = None
+    threads: int = 1
+    accelerate: bool = True
+    providers: tuple[str, ...] = ("CPUExecutionProvider",)
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.providers == ("CPUExecutionProvider",)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """The decoding arguments of `transcribe` or `stream`. None leaves a choice to the model."""
+
+    live: bool = False
+    """Whether someone waits for each result. A recording needs no partial segments and may be decoded in batches."""
+    language: str | None = None
+    """An ISO 639 code, as is `translate_to`; names have been resolved."""
+    translate_to: str | None = None
+    beam_size: int | None = None
+    hotwords: Mapping[str, float | None] = field(default_factory=dict)
+    """Each phrase with its weight."""
+    word_times: bool | None = None
+    endpoint_silence: float | None = None
+    options: object = None
+
+
+class Transcriber(Protocol):
+    """All the state of one recording or live stream. Its results do not depend on how the samples are cut."""
+
+    @property
+    def language(self) -> str | None:
+        """The language spoken, once it is known."""
+
+    def accept(self, samples: Samples) -> list[Segment]:
+        """Take more audio and keep no reference to it. Return any final segments, then at most one partial."""
+
+    def finish(self) -> list[Segment]:
+        """Return the remaining segments, all final."""
+
+    def abandon(self) -> None:
+        """Stop any work on other threads, for nobody will ask for the rest."""
+
+
+@dataclass(frozen=True, slots=True)
+class PieceLengths:
+    """In seconds: what a model decodes best when speech has to be divided, and the most that it is given."""
+
+    preferred: float
+    longest: float
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """A stretch of a stream's audio, and the position of its first sample in the stream."""
+
+    samples: Samples
+    offset: int
+
+    @property
+    def start(self) -> float:
+        return self.offset / SAMPLE_RATE
+
+    @property
+    def end(self) -> float:
+        return (self.offset + len(self.samples)) / SAMPLE_RATE
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / SAMPLE_RATE
+
+
+@dataclass(frozen=True, slots=True)
+class Recognition:
+    """What a model made of one piece."""
+
+    segment: Segment
+    """Its times count from the start of the piece."""
+
+
+@runtime_checkable
+class PieceModel(Protocol):
+    """A model that needs a whole piece of speech at once, set up for one request. It keeps nothing between calls."""
+
+    @property
+    def lengths(self) -> PieceLengths: ...
+
+    @property
+    def batch_size(self) -> int:
+        """How many pieces of a recording are best given to `recognize` at once."""
+
+    @property
+    def threads(self) -> int:
+        """How many calls of `recognize` should run at once. It is 1 if a call spreads itself over the threads."""
+
+    def recognize(self, pieces: Sequence[Piece]) -> list[Recognition]:
+        """Each piece lasts at least 0.1 s, and its result does not depend on the others."""
+
+
+class SpeechModel(Protocol):
+    """A loaded model: immutable, and shared between threads."""
+
+    @property
+    def info(self) -> ModelInfo: ...
+
+    @property
+    def vocabulary(self) -> "Vocabulary": ...
+
+    def open(self, request: Request) -> Transcriber | PieceModel:
+        """Start decoding, or raise `ArgumentError` for a request that the model cannot honour."""
+
+
+Model_co = TypeVar("Model_co", covariant=True)
+
+
+class Family(Protocol[Model_co]):
+    """A family's `files` module, which imports nothing heavy until `load` is called."""
+
+    def select_files(self, names: Sequence[str], settings: LoadSettings) -> list[str]:
+        """Pick the files needed from the relative POSIX paths in a folder or hub repository.
+
+        Return nothing if they are not this family's, and raise if they are but are incomplete or ambiguous.
+        """
+
+    def load(self, folder: Path, names: Sequence[str], settings: LoadSettings) -> Model_co:
+        """Load the files that `select_files` picked."""

@@ -1,1 +1,0 @@
-"""onnxruntime sessions and the buffers bound to them."""

@@ -1,0 +1,1 @@
+"""Greedy and beam search over a transducer's predictor and joiner."""

@@ -1,0 +1,13 @@
+from stapes.protocols import Floats
+from stapes.search.transducer._head import Head
+
+class Search:
+    frame: int
+    def advance(self, encoded: Floats) -> None: ...
+    def best(self) -> list[tuple[int, int, float]]: ...
+    def commit(self, count: int) -> None: ...
+
+class GreedySearch(Search):
+    def __init__(
+        self, head: Head, *, unknown: int | None = None, blank_penalty: float = 0.0, most_symbols: int = 1
+    ) -> None: ...

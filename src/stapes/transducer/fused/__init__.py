@@ -1,1 +1,0 @@
-"""The Zipformer2 encoder as one compiled loop, without onnxruntime."""

@@ -1,0 +1,145 @@
+import errno
+import os
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from stapes.errors import CannotAccelerateError, StorageError
+from stapes.sources import cache, identity
+from stapes.sources.arrays import map_arrays, write_arrays
+
+pytestmark = pytest.mark.usefixtures("empty_cache")
+
+
+class Model:
+    """Its prepared form is its text in capitals."""
+
+    def __init__(self, file):
+        self.file, self.n_builds = file, 0
+        file.write_text("weights")
+
+    def build(self, folder):
+        self.n_builds += 1
+        (folder / "upper").write_text(self.file.read_text().upper())
+        return {"name": "upper"}
+
+    def load(self, recipe="upper-1", build=None):
+        return cache.load_prepared(
+            recipe, [self.file], build or self.build, lambda folder, metadata: (folder / metadata["name"]).read_text()
+        )
+
+
+@pytest.fixture
+def model(tmp_path):
+    return Model(tmp_path / "model.txt")
+
+
+def test_a_model_is_built_once(model):
+    assert (model.load(), model.load(), model.n_builds) == ("WEIGHTS", "WEIGHTS", 1)
+
+
+def test_a_replaced_model_is_noticed_even_with_the_same_size_and_date(model):
+    model.load()
+    before = model.file.stat()
+    time.sleep(0.02)  # File times have the resolution of the kernel's tick.
+    model.file.write_text("WEIGHED")
+    os.utime(model.file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert model.load() == "WEIGHED"
+    assert len(cache.entries()) == 1
+
+
+def test_a_model_that_was_only_touched_is_not_built_again(model):
+    model.load()
+    os.utime(model.file, (1, 1))
+    assert (model.load(), model.n_builds) == ("WEIGHTS", 1)
+
+
+@pytest.mark.parametrize("file", ["upper", "manifest.json"])
+@pytest.mark.parametrize("damage", [lambda data: data[:3], lambda data: data[:-4] + b"0" + data[-3:], None])
+def test_a_damaged_entry_is_built_again(model, file, damage):
+    model.load()
+    path = cache.entries()[0].folder / file
+    path.write_bytes(damage(path.read_bytes()).replace(b"upper", b"lower")) if damage else path.unlink()
+    assert (model.load(), model.n_builds) == ("WEIGHTS", 2)
+
+
+def test_a_new_recipe_or_environment_replaces_the_entry(model, monkeypatch):
+    model.load("upper-1")
+    model.load("upper-2")
+    monkeypatch.setattr(cache, "environment", lambda: "another CPU")
+    model.load("upper-2")
+    assert (model.n_builds, [entry.recipe for entry in cache.entries()]) == (3, ["upper-2"])
+
+
+def test_a_refusal_is_remembered(model):
+    def refuse(folder):
+        model.build(folder)
+        raise CannotAccelerateError("an odd graph")
+
+    for _ in range(2):
+        with pytest.raises(CannotAccelerateError, match="an odd graph"):
+            model.load(build=refuse)
+    assert model.n_builds == 1
+
+
+def test_loads_at_the_same_time_share_one_build(model):
+    def slowly(folder):
+        time.sleep(0.05)
+        return model.build(folder)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: model.load(build=slowly), range(4))) == {"WEIGHTS"}
+    assert model.n_builds == 1
+
+
+def test_an_unwritable_cache_prepares_elsewhere_and_leaves_nothing(model, empty_cache, caplog):
+    empty_cache.write_text("a file where the folder should be")
+    folders = []
+    assert model.load(build=lambda folder: folders.append(folder) or model.build(folder)) == "WEIGHTS"
+    assert not folders[0].exists()
+    assert "prepared on every load" in caplog.text
+
+
+def test_no_room_anywhere_is_explained_and_leaves_nothing(model):
+    def fill(folder):
+        model.build(folder)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(StorageError, match=r"No space.*STAPES_CACHE"):
+        model.load(build=fill)
+    assert cache.entries() == []
+    assert model.load() == "WEIGHTS"
+
+
+def test_entries_of_deleted_models_and_of_killed_builds_do_not_pile_up(model, tmp_path):
+    model.load()
+    killed = shutil.copytree(cache.entries()[0].folder, cache.cache_folder() / "killed")
+    (killed / "manifest.json").unlink()
+    model.file.unlink()
+    other = Model(tmp_path / "other.txt")
+    other.load()
+    assert [entry.sources for entry in cache.entries()] == [(other.file,)]
+
+
+def test_an_upgrade_clears_only_the_entries_of_the_old_version(model, monkeypatch):
+    model.load("renamed-since-1")
+    monkeypatch.setattr(identity, "__version__", "99.0")
+    model.load("lower-1")
+    model.load("upper-1")
+    assert [entry.recipe for entry in cache.entries()] == ["lower-1", "upper-1"]
+
+
+def test_a_tree_of_arrays_comes_back_aligned_and_read_only(tmp_path):
+    tree = {
+        "size": 3,
+        "parts": [np.arange(3, dtype=np.int8), {"matrix": np.arange(6, dtype=np.float32).reshape(2, 3).T}],
+    }
+    with (tmp_path / "arrays").open("wb") as file:
+        stored = write_arrays(file, tree)
+    mapped = map_arrays(tmp_path / "arrays", stored)
+    np.testing.assert_equal(mapped, tree)
+    matrix = mapped["parts"][1]["matrix"]
+    assert (matrix.ctypes.data % 64, matrix.flags.writeable, matrix.flags.c_contiguous) == (0, False, True)
