@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 
 from stapes.models.zipformer._memory import Plan
-from stapes.sources.arrays import Tree
+from stapes.protocols import Tree
 
 class AttentionWeights:
     def __init__(self, weights: Tree, plan: Plan, longest: Mapping[str, int], width: int) -> None: ...

@@ -1,6 +1,5 @@
 from stapes.models.zipformer._memory import Plan
-from stapes.protocols import Floats
-from stapes.sources.arrays import Tree
+from stapes.protocols import Floats, Tree
 
 class FeedForward:
     def __init__(self, weights: Tree, plan: Plan, rows: int, width: int) -> None: ...

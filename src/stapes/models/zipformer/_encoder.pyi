@@ -1,7 +1,6 @@
 from stapes.models.zipformer._memory import Plan, Workspace
 from stapes.models.zipformer.encoders import EnterStage
-from stapes.protocols import Floats
-from stapes.sources.arrays import Tree
+from stapes.protocols import Floats, Tree
 
 class State:
     def __init__(self, encoder: Encoder) -> None: ...

@@ -1,5 +1,5 @@
 from stapes.models.zipformer._memory import Plan
-from stapes.sources.arrays import Tree
+from stapes.protocols import Tree
 
 class FrontEnd:
     def __init__(self, weights: Tree, plan: Plan, n_mels: int) -> None: ...

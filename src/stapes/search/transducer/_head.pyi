@@ -4,8 +4,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.protocols import Floats
-from stapes.sources.arrays import Tree
+from stapes.protocols import Floats, Tree
 
 class Head:
     longest_context: ClassVar[int]
