@@ -125,8 +125,9 @@ class _Track:
         if self._broke_off or not self.claimed_seconds:
             return self._broke_off
         end = max(end, self._latest_packet)  # The claim may be the whole file's, whose video can outlast the audio.
-        if self._stream.bit_rate:  # Without a header, the claim is only the size over the first frames' bit rate.
-            end = max(end, 8 * self.total_bytes / self._stream.bit_rate)
+        # Without a header, the claim is only the size over the first frames' bit rate.
+        if bit_rate := self._stream.codec_context.bit_rate:
+            end = max(end, 8 * self.total_bytes / bit_rate)
         return end < self.claimed_seconds - _SLACK_SECONDS
 
 
