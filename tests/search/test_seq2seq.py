@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from stapes.errors import ArgumentError, ModelError
 from stapes.search.seq2seq.options import SCORE_FILTER_SIGNATURE, AttentionOptions
-from stapes.search.seq2seq.search import Rules, search
+from stapes.search.seq2seq.search import Rules, Start, search, search_in_step
 
 from reference.attention_search import beam_search, log_softmax
 
@@ -86,6 +86,25 @@ def test_equals_the_plain_search(seed, n_vocabulary, sharpness, width, max_token
     assert found.tokens == expected.tokens
     assert found.logprobs == pytest.approx(expected.logprobs, abs=1e-4)
     assert found.capped == (not expected.ended)
+
+
+@pytest.mark.parametrize("width", [1, 4])
+def test_texts_searched_in_step_share_their_passes_and_keep_their_caches(width):
+    models = [random_model(seed, 9, sharpness=1.0) for seed in range(40)]
+    starts = [Start(ToyDecoder(model, width, RULES), model(()), RULES) for model in models]
+    passes = []
+
+    def advance(moves):
+        passes.append(len(moves))
+        return [decoder.advance(tokens, position) for decoder, tokens, position in moves]
+
+    found = search_in_step(starts, advance, width, PLAIN)
+    assert found == [run(model, width) for model in models]
+    assert len(passes) == max(start.step.steps for start in starts)
+    assert passes[0] > passes[-1]
+    for start, best in zip(starts, found, strict=True):
+        read = PROMPT + best.tokens
+        assert tuple(start.step.cache[0, best.beam, 0, : len(read), 0]) == read
 
 
 def test_the_end_counts_in_the_mean():

@@ -94,9 +94,8 @@ cdef class Beams:
             self._choose(&scores[0, 0])
             self._assign_rows()
             self._grow()
+            self._plan_step()
             goes_on = self.n_steps < self.max_tokens and self._outcome_is_open()
-            if goes_on:
-                self._plan_step()
         return goes_on
 
     def copy_forks(self, uint8_t[:, :, :, :, ::1] cache not None):
@@ -129,7 +128,7 @@ cdef class Beams:
                         )
 
     def best(self):
-        """The winner's tokens, their log-probabilities and that of its end, and whether it looped or was capped."""
+        """The winner's tokens, their log-probabilities and its end's, whether it looped or was capped, and its row."""
         cdef Py_ssize_t row = self.order[0], rank
         for rank in range(1, self.count):
             if self._key(self.order[rank], 0) > self._key(row, 0):
@@ -143,6 +142,7 @@ cdef class Beams:
             beam.end_logprob,
             kept < length,
             beam.state == LIVE,
+            row,
         )
 
     cdef inline double _length_term(self, Py_ssize_t length) noexcept nogil:
@@ -177,25 +177,18 @@ cdef class Beams:
         self.count = survivors.count
         return 0
 
-    cdef inline bint _goes_on(self, Py_ssize_t candidate) noexcept nogil:
-        return (
-            self.beams[candidate // self.width].state == LIVE
-            and self.candidate_tokens[candidate] != self.scorer.end_token
-        )
-
     cdef void _assign_rows(self) noexcept nogil:
         """Fill `order`, and copy each parent to the rows of its further children."""
-        cdef Py_ssize_t rank, parent, row, sweep
+        cdef Py_ssize_t rank, parent, row
         for row in range(self.width):
             self.taken[row] = False
             self.order[row] = NOBODY
             self.cache_source[row] = <int32_t>row if self.n_steps else 0  # Only the first row has read the prompt.
-        for sweep in range(2):  # A child that ends needs no cache, so those that go on have the first claim.
-            for rank in range(self.count):
-                parent = self.chosen[rank] // self.width
-                if not self.taken[parent] and (sweep or self._goes_on(self.chosen[rank])):
-                    self.taken[parent] = True
-                    self.order[rank] = <int32_t>parent
+        for rank in range(self.count):
+            parent = self.chosen[rank] // self.width
+            if not self.taken[parent]:
+                self.taken[parent] = True
+                self.order[rank] = <int32_t>parent
         self.forked = self.width > 1 and self.n_steps == 0
         row = 0
         for rank in range(self.count):
@@ -209,9 +202,8 @@ cdef class Beams:
             self.beams[row] = self.beams[parent]
             memcpy(&self.texts[row, 0], &self.texts[parent, 0], self.n_steps * sizeof(int32_t))
             memcpy(&self.logprobs[row, 0], &self.logprobs[parent, 0], self.n_steps * sizeof(float))
-            if self._goes_on(self.chosen[rank]):
-                self.cache_source[row] = <int32_t>parent
-                self.forked = True
+            self.cache_source[row] = <int32_t>parent
+            self.forked = True
 
     cdef void _grow(self) noexcept nogil:
         cdef Py_ssize_t rank, row, candidate

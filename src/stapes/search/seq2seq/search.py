@@ -1,8 +1,8 @@
 """Greedy and beam search over any decoder that can take one step at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +13,22 @@ from stapes.search.seq2seq._scorer import Scorer
 from stapes.search.seq2seq.options import AttentionOptions, filter_address
 
 
-class Step(Protocol):
+class Cached(Protocol):
     """A decoder with one row per beam, of which the first has read the prompt."""
 
     @property
     def cache(self) -> NDArray[Any]:
         """What each row remembers, as contiguous `[planes, beams, heads, positions, size]`. The search edits it."""
 
+
+class Step(Cached, Protocol):
     def advance(self, tokens: NDArray[np.int64], position: int) -> Floats:
         """Feed each row its token at `position`. Return `[beams, vocabulary]` logits, which the search may edit."""
+
+
+Decoding = TypeVar("Decoding", bound=Cached)
+Move: TypeAlias = tuple[Decoding, NDArray[np.int64], int]
+"""A decoder, with the arguments of `Step.advance`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +56,8 @@ class Hypothesis:
     looped: bool = False
     """It began to repeat itself, and was cut after the first copy."""
     capped: bool = False
+    beam: int = 0
+    """The row of the decoder's cache that has read it, all but the last token if it was capped."""
 
     @property
     def truncated(self) -> bool:
@@ -59,15 +68,52 @@ class Hypothesis:
         return (sum(self.logprobs) + self.end_logprob) / (len(self.tokens) + 1)
 
 
+@dataclass(frozen=True, slots=True)
+class Start(Generic[Decoding]):
+    """Where the search for one piece's text begins."""
+
+    step: Decoding
+    scores: Floats
+    """The logits that follow the prompt."""
+    rules: Rules
+
+
 def search(step: Step, first_scores: Floats, rules: Rules, beam_size: int, options: AttentionOptions) -> Hypothesis:
     """Continue from `first_scores`, the logits that follow the prompt. One beam is greedy search."""
+    return search_in_step([Start(step, first_scores, rules)], _advance_each, beam_size, options)[0]
+
+
+def search_in_step(
+    starts: Sequence[Start[Decoding]],
+    advance: Callable[[Sequence[Move[Decoding]]], Sequence[Floats]],
+    beam_size: int,
+    options: AttentionOptions,
+) -> list[Hypothesis]:
+    """Search for several texts. `advance` takes the next step of all that are unfinished, so they can share a pass."""
+    searches = [_open(start, beam_size, options) for start in starts]
+    going = list(zip(starts, searches, strict=True))
+    scores: Sequence[Floats] = [np.array(start.scores, np.float32, ndmin=2) for start in starts]
+    n_steps = 0
+    while going := [pair for pair, logits in zip(going, scores, strict=True) if _extend(*pair, logits)]:
+        moves = [(start.step, beams.next_tokens, start.rules.prompt_length + n_steps) for start, beams in going]
+        scores = advance(moves)
+        n_steps += 1
+    return [Hypothesis(*beams.best()) for beams in searches]
+
+
+def _open(start: Start[Any], beam_size: int, options: AttentionOptions) -> Beams:
+    rules = start.rules
     max_tokens = min(rules.max_tokens, options.max_tokens or rules.max_tokens)
-    scorer = Scorer(len(first_scores), rules, options, filter_address(options.score_filter))
-    beams = Beams(beam_size, scorer, rules.prompt_length, max_tokens, rules.usual_tokens, options.length_penalty)
-    scores, position = np.array(first_scores, np.float32, ndmin=2), rules.prompt_length
-    while beams.extend(scores):
-        if beams.forked:
-            beams.copy_forks(step.cache.view(np.uint8))
-        scores = step.advance(beams.next_tokens, position)
-        position += 1
-    return Hypothesis(*beams.best())
+    scorer = Scorer(len(start.scores), rules, options, filter_address(options.score_filter))
+    return Beams(beam_size, scorer, rules.prompt_length, max_tokens, rules.usual_tokens, options.length_penalty)
+
+
+def _extend(start: Start[Any], beams: Beams, logits: Floats) -> bool:
+    goes_on = beams.extend(logits)
+    if beams.forked:
+        beams.copy_forks(start.step.cache.view(np.uint8))
+    return goes_on
+
+
+def _advance_each(moves: Sequence[Move[Step]]) -> list[Floats]:
+    return [step.advance(tokens, position) for step, tokens, position in moves]
