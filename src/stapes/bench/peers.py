@@ -51,6 +51,7 @@ class _SherpaStream:
         self._recognizer, self._chunks = recognizer, chunks
         self._stream = recognizer.create_stream()
         self._n_samples = 0
+        self.feed(np.zeros(round(chunks.lead_in_seconds * SAMPLE_RATE), np.float32))
 
     def feed(self, piece: Samples) -> Heard:
         self._n_samples += len(piece)

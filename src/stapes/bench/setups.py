@@ -21,10 +21,11 @@ PEERS: Final = (*PEER_OF_FAMILY.values(), UNTOUCHED)
 
 @dataclass(frozen=True, slots=True)
 class Chunks:
-    """How stapes takes a streaming encoder through the end of a recording. Sizes are in mel frames."""
+    """How stapes takes a streaming encoder through the start and end of a recording. Sizes are in mel frames."""
 
     window: int
     shift: int
+    lead_in_seconds: float
     tail_seconds: float
 
 
@@ -50,7 +51,7 @@ class Setup:
 
 
 def peer_setup(peer: str, ours: Setup, info: ModelInfo, peer_model: str | None = None) -> Setup:
-    """The same files, precision, threads, beam and tail. `peer_model` is another copy of the same weights."""
+    """The same files, precision, threads, beam and added silence. `peer_model` is another copy of the same weights."""
     if peer == UNTOUCHED:
         return replace(ours, engine=peer, label=peer, accelerate=False)
     if PEER_OF_FAMILY.get(info.family) != peer:
@@ -86,7 +87,7 @@ def _published_files(setup: Setup, family: str) -> tuple[Path, ...]:
 def _read_chunks(encoder: Path) -> Chunks:
     import onnx
 
-    from stapes.models.zipformer.streaming import TAIL_SECONDS
+    from stapes.models.zipformer.streaming import LEAD_IN_SECONDS, TAIL_SECONDS
 
     metadata = {entry.key: entry.value for entry in onnx.load(encoder, load_external_data=False).metadata_props}
-    return Chunks(int(metadata["T"]), int(metadata["decode_chunk_len"]), TAIL_SECONDS)
+    return Chunks(int(metadata["T"]), int(metadata["decode_chunk_len"]), LEAD_IN_SECONDS, TAIL_SECONDS)

@@ -3,6 +3,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -197,3 +198,18 @@ def test_the_published_graph_gives_the_same_probabilities(diarizer):
     assert_allclose(
         *(model.probabilities(TALK.samples, sample_rate=RATE) for model in (diarizer, untouched)), atol=1e-4
     )
+
+
+@pytest.mark.parametrize("step", ["_predict", "_remember"])
+def test_a_stream_keeps_its_speakers_and_its_clock_after_an_interrupted_feed(diarizer, monkeypatch, step):
+    before, lost = np.concatenate([TALK.samples, silence(2)]), silence(3.0123)
+    whole = ordered(streamed(diarizer.stream(latency="1s"), [before, lost, TALK.samples]))
+    stream = diarizer.stream(latency="1s")
+    turns = stream.feed(before)
+    with monkeypatch.context() as patch:
+        patch.setattr(stream._activity, step, Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            stream.feed(lost)
+    turns = ordered(turns + streamed(stream, [TALK.samples]))
+    assert [turn.speaker for turn in turns] == [turn.speaker for turn in whole]
+    assert_allclose([(turn.start, turn.end) for turn in turns], [(turn.start, turn.end) for turn in whole], atol=0.17)

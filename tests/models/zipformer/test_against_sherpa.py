@@ -10,6 +10,7 @@ from stapes.features import KALDI, log_mel
 from stapes.models.zipformer.engine import load_fused
 from stapes.models.zipformer.prepare import encode_all
 from stapes.models.zipformer.sessions import SessionEncoder
+from stapes.models.zipformer.streaming import LEAD_IN_SECONDS
 from stapes.protocols import LoadSettings
 from stapes.sources.checks import relative_error
 
@@ -46,11 +47,13 @@ def assert_same_tokens(folder, beam_size=1, **loading):
     tail = silence(2 if recognizer.info.streaming else 0)
     transcript = recognizer.transcribe(np.concatenate([SPEECH, tail]), sample_rate=RATE, beam_size=beam_size)
     method = "greedy_search" if beam_size == 1 else "modified_beam_search"
-    expected = sherpa(folder, decoding_method=method)(np.concatenate([SPEECH, tail, tail]))
+    lead_in = LEAD_IN_SECONDS if recognizer.info.streaming else 0
+    expected = sherpa(folder, decoding_method=method)(np.concatenate([silence(lead_in), SPEECH, tail, tail]))
+    times = [round(max(time - lead_in, 0), 2) for time in expected.timestamps]
     # Both have heard the same silence by this time; random weights go on talking after it.
     until = (len(SPEECH) + len(tail) / 2) / RATE
     ours = [(t.text, round(t.start, 2)) for segment in transcript.segments for t in segment.tokens if t.start < until]
-    theirs = [(t, round(time, 2)) for t, time in zip(expected.tokens, expected.timestamps, strict=True) if time < until]
+    theirs = [(token, time) for token, time in zip(expected.tokens, times, strict=True) if time < until]
     assert len(ours) > 10
     assert ours == theirs
 
@@ -87,6 +90,16 @@ def test_the_trained_model_runs_fused_and_is_as_accurate(test_data):
 
     assert recognizer.info.fallback_reason is None
     assert error_rate(beam_size=4) <= error_rate() < SHERPA_ERROR_RATE + 0.005
+
+
+def test_the_trained_model_hears_a_first_word_that_begins_at_once(test_data):
+    recognizer, n_right = stapes.load(test_data / f"{TRAINED}-repaired"), 0
+    for clip in clips(test_data / "audio/english"):
+        levels = clip.samples[: len(clip.samples) // 160 * 160].reshape(-1, 160).std(axis=1)
+        start = max(np.argmax(levels > levels.max() / 10) - 3, 0) * 160
+        text = recognizer.transcribe(clip.samples[start : start + 2 * RATE], sample_rate=RATE).text
+        n_right += text.split()[:1] == clip.text.split()[:1]
+    assert n_right >= 62  # Of 82. Without the lead-in it is 41.
 
 
 def test_a_model_that_loads_but_cannot_run_is_named_at_once(test_data):

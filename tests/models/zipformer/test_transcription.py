@@ -4,6 +4,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
+from unittest.mock import Mock
 
 import jiwer
 import numpy as np
@@ -143,9 +144,9 @@ def test_the_clock_is_exact_past_two_to_the_31_samples(monkeypatch):
     for each in (fresh, stream):
         each.feed_features(quiet)
     # To save minutes, the encoder's answer to silence is replayed. The search and the clock run as ever.
-    decoder, frames = stream._decoder, stream._decoder._chunking.frames
+    decoder, frames = stream._transcriber, stream._transcriber._chunking.frames
     encoded = load(STREAMING)._model._encoder.open()(quiet[: decoder._chunking.mels_for(1)])
-    replayed = np.tile(encoded[-1], (decoder._most_chunks * frames, 1))
+    replayed = np.tile(encoded[-1], (decoder._encoder.most_chunks * frames, 1))
     with monkeypatch.context() as patch:
         patch.setattr(decoder, "_encode", lambda mels: replayed[: decoder._chunking.chunks_in(len(mels)) * frames])
         for _ in range(38 * hour // len(quiet)):
@@ -153,6 +154,20 @@ def test_the_clock_is_exact_past_two_to_the_31_samples(monkeypatch):
     [early], [late] = (finals(each.feed_features(speech) + each.finish()) for each in (fresh, stream))
     assert late.text == early.text != ""
     assert (late.start - early.start, late.end - early.end) == pytest.approx((38 * 3600, 38 * 3600), abs=1e-6)
+
+
+@pytest.mark.parametrize("step", ["_encode", "_advance"])
+def test_a_stream_keeps_its_words_and_its_clock_after_an_interrupted_feed(step):
+    first, lost, last = spaced(CLIPS[1:2], 0.6), silence(3.0123), spaced(CLIPS[2:3], 2)
+    stream = load(STREAMING).stream()
+    stream.feed(first)
+    setattr(stream._transcriber, step, Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        stream.feed(lost)
+    before, after = finals(fed(stream, last, 1600))
+    [alone] = finals(fed(load(STREAMING).stream(), last, 1600))
+    assert (before.text, after.text) == (said(CLIPS[1:2]), said(CLIPS[2:3]))
+    assert after.start == pytest.approx(alone.start + (len(first) + len(lost)) / RATE, abs=1e-5)
 
 
 def test_the_blank_penalty_and_more_symbols_per_frame_take_effect():

@@ -7,6 +7,7 @@ from time import perf_counter
 import numpy as np
 
 from stapes.errors import ArgumentError
+from stapes.features import HOP
 from stapes.features.feeder import MelFeeder
 from stapes.models.sortformer._cache import SpeakerMemory
 from stapes.models.sortformer.geometry import FRAMES_PER_SECOND, MELS_PER_FRAME, Geometry
@@ -37,30 +38,63 @@ class ActivityStream:
         except ValueError as error:
             raise ArgumentError(str(error)) from error
         self._memory = memory
+        self._mel_settings = network.features
         self._features = MelFeeder(network.features)
         self._predict = timed("encoder", network.step)
         self._remember = timed("search", memory.update)
         self._pace = _PaceWatch(geometry) if live else None
         n_frames = geometry.left_context + geometry.chunk + geometry.right_context
         self._mels = np.empty((n_frames * MELS_PER_FRAME, network.features.n_mels), np.float32)
+        self._decided: list[Floats] = []
+        self._interrupted = False
         self._start_recording()
 
     def accept(self, samples: Samples) -> Floats:
-        if self._features.holds(samples):
-            return self._joined([])
-        blocks = self._take(self._features.frames(samples))
-        self._features.wait_for(self._room)
-        return self._joined(blocks)
+        self._begin_call(len(samples))
+        self._hear(samples)
+        return self._end_call()
 
     def flush(self) -> Floats:
         """Decide the rest as if the recording ended here. Later samples start a new one with the same speakers."""
-        blocks = self._take(self._features.finish())
+        self._begin_call(0)
+        self._take(self._features.finish())
         while self._n_mels > self._n_left:
-            blocks.append(self._step())
+            self._step()
+        decided = self._end_call()
         self._start_recording()
-        return self._joined(blocks)
+        return decided
+
+    def _begin_call(self, n_samples: int) -> None:
+        if self._interrupted:
+            self._recover()
+        self._interrupted = True
+        self._n_samples += n_samples
+
+    def _end_call(self) -> Floats:
+        decided = np.concatenate(self._decided) if self._decided else np.empty((0, self.n_speakers), np.float32)
+        self._n_returned += len(decided)
+        self._decided, self._interrupted = [], False
+        return decided
+
+    def _recover(self) -> None:
+        """Frames are the clock, so audio that an interrupted call left undecided counts as silence."""
+        n_frames, n_over = divmod(self._n_samples, MELS_PER_FRAME * HOP)
+        n_skipped = max(n_frames - self._n_returned - sum(map(len, self._decided)), 0)
+        self._decided.append(np.zeros((n_skipped, self.n_speakers), np.float32))
+        self._features = MelFeeder(self._mel_settings)
+        self._drop_mels()
+        self._hear(np.zeros(n_over, np.float32))
+
+    def _hear(self, samples: Samples) -> None:
+        if not self._features.holds(samples):
+            self._take(self._features.frames(samples))
+            self._features.wait_for(self._room)
 
     def _start_recording(self) -> None:
+        self._n_samples = self._n_returned = 0
+        self._drop_mels()
+
+    def _drop_mels(self) -> None:
         self._n_mels = 0
         self._n_left = 0  # Of the mel frames held, those that are only context.
         self._features.wait_for(self._room)
@@ -70,8 +104,7 @@ class ActivityStream:
         """The mel frames that the next step still lacks."""
         return self._n_left + (self.geometry.chunk + self.geometry.right_context) * MELS_PER_FRAME - self._n_mels
 
-    def _take(self, features: Iterable[Floats]) -> list[Floats]:
-        blocks = []
+    def _take(self, features: Iterable[Floats]) -> None:
         for mels in features:
             while len(mels):
                 room = self._room
@@ -79,25 +112,20 @@ class ActivityStream:
                 self._mels[self._n_mels : self._n_mels + len(taken)] = taken
                 self._n_mels += len(taken)
                 if len(taken) == room:
-                    blocks.append(self._step())
-        return blocks
+                    self._step()
 
-    def _step(self) -> Floats:
+    def _step(self) -> None:
         started = perf_counter()
         end = min(self._n_left + self.geometry.chunk * MELS_PER_FRAME, self._n_mels)
         left, right = self._n_left // MELS_PER_FRAME, -((end - self._n_mels) // MELS_PER_FRAME)
         predictions, embeddings = self._predict(self._mels[: self._n_mels], self._memory.cache, self._memory.fifo)
-        decided = self._remember(embeddings, predictions, left, right)
+        self._decided.append(self._remember(embeddings, predictions, left, right)[:, : self.n_speakers])
         self._n_left = min(self.geometry.left_context * MELS_PER_FRAME, end)
         rest = self._mels[end - self._n_left : self._n_mels]
         self._n_mels = len(rest)
         self._mels[: len(rest)] = rest
         if self._pace:
             self._pace.note(perf_counter() - started)
-        return decided[:, : self.n_speakers]
-
-    def _joined(self, blocks: list[Floats]) -> Floats:
-        return np.concatenate(blocks) if blocks else np.empty((0, self.n_speakers), np.float32)
 
 
 class _PaceWatch:

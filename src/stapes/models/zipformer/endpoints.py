@@ -2,18 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Final, TypeAlias
+from typing import Final
 
 from stapes.models.zipformer.encoders import FRAMES_PER_SECOND
-from stapes.results import Segment
+from stapes.search.transducer.emissions import Emission
 from stapes.text import spacing
-from stapes.text.segments import SegmentBuilder
 from stapes.text.vocabulary import Vocabulary
 
 DEFAULT_ENDPOINT_SILENCE: Final = 1.0
-
-Emission: TypeAlias = tuple[int, int, float]
-"""A token, its frame and its log-probability."""
 
 
 class Endpoints:
@@ -50,14 +46,3 @@ class Endpoints:
         if letters and letters[0] in spacing.CLOSING_MARKS:
             return False
         return letters != text or bool(spacing.is_unspaced(text))
-
-
-def segment_of(builder: SegmentBuilder, emissions: Sequence[Emission], duration: float, *, final: bool) -> Segment:
-    """A token lasts its frame. One that the silence after the audio brought out is put at the audio's end."""
-    if not emissions:
-        return Segment("", duration, duration, final)
-    tokens, frames, logprobs = zip(*emissions, strict=True)
-    latest = max(duration - 1 / FRAMES_PER_SECOND, 0)
-    starts = [min(frame / FRAMES_PER_SECOND, latest) for frame in frames]
-    ends = [min((frame + 1) / FRAMES_PER_SECOND, duration) for frame in frames]
-    return builder.build(tokens, logprobs, starts, ends, start=starts[0], end=ends[-1], final=final)

@@ -5,8 +5,8 @@ from functools import cached_property, lru_cache, partial
 
 from stapes.errors import ArgumentError
 from stapes.features import KALDI, log_mel
-from stapes.models.zipformer.encoders import LONGEST_UTTERANCE, Encoder
-from stapes.models.zipformer.endpoints import Endpoints, segment_of
+from stapes.models.zipformer.encoders import FRAMES_PER_SECOND, LONGEST_UTTERANCE, Encoder
+from stapes.models.zipformer.endpoints import Endpoints
 from stapes.models.zipformer.streaming import StreamingTranscriber
 from stapes.nn.timing import timed
 from stapes.protocols import Piece, PieceLengths, PieceModel, Recognition, Request, Transcriber
@@ -15,6 +15,7 @@ from stapes.search.hotwords import Speller
 from stapes.search.transducer._beam import BeamSearch
 from stapes.search.transducer._head import Head
 from stapes.search.transducer._search import GreedySearch, Search
+from stapes.search.transducer.emissions import FrameClock, segment_of
 from stapes.search.transducer.options import TransducerOptions
 from stapes.text.segments import SegmentBuilder
 from stapes.text.vocabulary import Vocabulary
@@ -46,13 +47,12 @@ class Transducer:
         if not (chunking := self._encoder.chunking):
             return OfflineDecoding(self._encoder, new_search, self.vocabulary, self._threads)
         endpoints = Endpoints(self.vocabulary, request.endpoint_silence, options.max_segment_seconds, live=request.live)
-        builder = SegmentBuilder(self.vocabulary)
         return StreamingTranscriber(
             self._encoder,
             chunking,
-            new_search(),
+            new_search,
             endpoints,
-            builder,
+            self.vocabulary,
             live=request.live,
             language=request.language,
             threads=self._threads,
@@ -94,4 +94,5 @@ class OfflineDecoding:
     def _recognize(self, piece: Piece) -> Recognition:
         search = self._new_search()
         self._advance(search, self._encode(self._features(piece.samples, KALDI)))
-        return Recognition(segment_of(SegmentBuilder(self._vocabulary), search.best(), piece.seconds, final=True))
+        clock = FrameClock(FRAMES_PER_SECOND, 0, piece.seconds)
+        return Recognition(segment_of(SegmentBuilder(self._vocabulary), search.best(), clock, final=True))
