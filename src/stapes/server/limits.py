@@ -1,5 +1,7 @@
 """What a server accepts."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from stapes.errors import StapesError
@@ -14,6 +16,11 @@ class Limits:
     requests: int = 64
     """How many each server handles at once."""
 
+    def check_size(self, n_bytes: int) -> None:
+        if n_bytes > self.upload_megabytes * 2**20:
+            message = f"the upload is over {self.upload_megabytes} MB; compress it, or raise --max-megabytes"
+            raise RefusalError(413, "upload_too_large", message)
+
     def check_length(self, seconds: float) -> None:
         if seconds > 60 * self.audio_minutes:
             message = f"the audio is longer than {self.audio_minutes:g} minutes; split it, or raise --max-minutes"
@@ -21,6 +28,25 @@ class Limits:
 
     def idle(self) -> "RefusalError":
         return RefusalError(408, "idle", f"nothing arrived for {self.idle_seconds:g} s")
+
+
+class Admission:
+    """Counts the clients of one protocol, and turns away those over the limit."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._most_clients = limits.requests
+        self.clients = 0
+
+    @contextmanager
+    def admit(self) -> Iterator[None]:
+        if self.clients >= self._most_clients:
+            message = f"the server is busy with {self.clients} requests; try again, or raise --max-requests"
+            raise RefusalError(429, "busy", message)
+        self.clients += 1
+        try:
+            yield
+        finally:
+            self.clients -= 1
 
 
 class RefusalError(StapesError):

@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -30,7 +29,12 @@ class Service:
         self.limits = limits
         self._decoding = {key: value for key, value in decoding.items() if key != "diarizer"}
         self.diarizer = decoding.get("diarizer")
+        self._threads = ThreadPoolExecutor(max(usable_cores(), 2), "stapes-server")
         self._usable_hints = lru_cache(maxsize=8)(self._try_hints)  # A client sends the same ones every time.
+
+    async def run(self, step: Callable[..., Result], *arguments: Any) -> Result:
+        """Clients hand in short steps, so they take turns and none waits for another's long file."""
+        return await asyncio.get_running_loop().run_in_executor(self._threads, step, *arguments)
 
     def warm_up(self) -> None:
         """Refuse wrong arguments now, and spare the first client the cost of imports and of paging weights in."""
@@ -62,32 +66,6 @@ class Service:
             first = self._try_hints(language, taken, hints[:half])
             return first + self._try_hints(language, taken + first, hints[half:])
         return hints
-
-
-class Workers:
-    """One server's threads. Clients hand in short steps, so they take turns and none waits for another's long file."""
-
-    def __init__(self, limits: Limits) -> None:
-        self._pool = ThreadPoolExecutor(max(usable_cores(), 2), "stapes-server")
-        self._most_clients = limits.requests
-        self.clients = 0
-
-    @contextmanager
-    def admit(self) -> Iterator[None]:
-        if self.clients >= self._most_clients:
-            message = f"the server is busy with {self.clients} requests; try again, or raise --max-requests"
-            raise RefusalError(429, "busy", message)
-        self.clients += 1
-        try:
-            yield
-        finally:
-            self.clients -= 1
-
-    async def run(self, step: Callable[..., Result], *arguments: Any) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._pool, step, *arguments)
-
-    def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
 
 
 def as_refusal(error: Exception) -> RefusalError:

@@ -20,7 +20,7 @@ _MOST_FIELD_BYTES = 2**16
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class Upload:
     """What a client asks for. `temperature` and `chunking_strategy` are accepted and have no effect."""
 
     file: BinaryIO
@@ -47,68 +47,72 @@ class Order:
 
 async def receive_form(request: Request, limits: Limits) -> FormData:
     """The upload is spooled to a temporary file with no name. The caller closes the form."""
-    message = f"the upload is over {limits.upload_megabytes} MB; compress it, or raise --max-megabytes"
-    room = limits.upload_megabytes * 2**20
-    if int(request.headers.get("content-length", 0)) > room:
-        raise RefusalError(413, "upload_too_large", message)
+    limits.check_size(int(request.headers.get("content-length", 0)))
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise _invalid("file", "send the file and the model's name as multipart/form-data")
-
-    async def receive() -> Message:
-        nonlocal room
-        try:
-            async with asyncio.timeout(limits.idle_seconds):
-                part = await request.receive()
-        except TimeoutError:
-            raise limits.idle() from None
-        room -= len(part.get("body", b""))
-        if room < 0:
-            raise RefusalError(413, "upload_too_large", message)
-        return part
-
     try:
-        return await Request(request.scope, receive).form(max_files=1, max_part_size=_MOST_FIELD_BYTES)
+        limited = Request(request.scope, _LimitedBody(request, limits).receive)
+        return await limited.form(max_files=1, max_part_size=_MOST_FIELD_BYTES)
     except FormParserError as error:  # Older versions of Starlette let it through.
         raise RefusalError(400, "invalid_form", f"the body is not a valid form: {error}") from error
 
 
-def read_order(form: FormData, service: Service, *, translate: bool) -> Order:
-    def texts(name: str) -> list[str]:
-        return [value for value in form.getlist(name) + form.getlist(f"{name}[]") if isinstance(value, str) and value]
+class _LimitedBody:
+    def __init__(self, request: Request, limits: Limits) -> None:
+        self._request = request
+        self._limits = limits
+        self._n_bytes = 0
 
-    def choices(name: str, *allowed: str) -> list[str]:
-        for value in texts(name):
-            if value.lower() not in allowed:
-                raise _invalid(name, f"{name} must be one of {', '.join(allowed)}, not {value[:40]!r}")
-        return [value.lower() for value in texts(name)]
+    async def receive(self) -> Message:
+        try:
+            async with asyncio.timeout(self._limits.idle_seconds):
+                part = await self._request.receive()
+        except TimeoutError:
+            raise self._limits.idle() from None
+        self._n_bytes += len(part.get("body", b""))
+        self._limits.check_size(self._n_bytes)
+        return part
 
-    upload = form.get("file")
-    if not isinstance(upload, UploadFile):
+
+def read_upload(form: FormData, service: Service, *, translate: bool) -> Upload:
+    file = form.get("file")
+    if not isinstance(file, UploadFile):
         raise _invalid("file", "the form has no file; send the recording itself, as curl does with -F file=@talk.mp3")
-    for model in texts("model"):
+    for model in _texts(form, "model"):
         check_model(model, service)
     for name in ("known_speaker_names", "known_speaker_references"):
-        if texts(name):
+        if _texts(form, name):
             raise _invalid(name, f"{name} is not supported; speakers are lettered in the order in which they speak")
-    languages = texts("language") or texts("languages")
-    order = Order(
-        file=upload.file,
+    languages = _texts(form, "language") or _texts(form, "languages")
+    upload = Upload(
+        file=file.file,
         translate=translate,
-        format=(choices("response_format", *FORMATS) or ["json"])[-1],
-        stream="true" in choices("stream", "true", "false"),
+        format=(_choices(form, "response_format", *FORMATS) or ["json"])[-1],
+        stream="true" in _choices(form, "stream", "true", "false"),
         language=languages[0] if len(languages) == 1 else None,
-        prompt=" ".join(texts("prompt")),
-        keywords=texts("keywords"),
-        granularities=choices("timestamp_granularities", "word", "segment"),
-        logprobs=bool(choices("include", "logprobs")),
+        prompt=" ".join(_texts(form, "prompt")),
+        keywords=_texts(form, "keywords"),
+        granularities=_choices(form, "timestamp_granularities", "word", "segment"),
+        logprobs=bool(_choices(form, "include", "logprobs")),
     )
-    if order.granularities and order.format != "verbose_json":
+    if upload.granularities and upload.format != "verbose_json":
         raise _invalid("timestamp_granularities", "timestamp_granularities needs response_format=verbose_json")
-    if order.format == "diarized_json" and service.diarizer is None:
+    if upload.format == "diarized_json" and service.diarizer is None:
         raise _invalid("response_format", "diarized_json needs a server that was started with --speakers")
-    if order.stream and order.format not in ("json", "text", "diarized_json"):
-        raise _invalid("stream", f"{order.format} cannot be streamed; use json, text or diarized_json")
-    return order
+    if upload.stream and upload.format not in ("json", "text", "diarized_json"):
+        raise _invalid("stream", f"{upload.format} cannot be streamed; use json, text or diarized_json")
+    return upload
+
+
+def _texts(form: FormData, name: str) -> list[str]:
+    return [value for value in form.getlist(name) + form.getlist(f"{name}[]") if isinstance(value, str) and value]
+
+
+def _choices(form: FormData, name: str, *allowed: str) -> list[str]:
+    for value in _texts(form, name):
+        if value.lower() not in allowed:
+            raise _invalid(name, f"{name} must be one of {', '.join(allowed)}, not {value[:40]!r}")
+    return [value.lower() for value in _texts(form, name)]
 
 
 def check_model(name: str, service: Service) -> None:

@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, Response
 
 from stapes.results import Segment, Transcript
 from stapes.server.limits import RefusalError
-from stapes.server.openai.form import Order
+from stapes.server.openai.form import Upload
 from stapes.server.service import as_refusal
 from stapes.text.languages import language_name
 from stapes.text.spacing import separator
@@ -18,37 +18,37 @@ from stapes.writers.display import printable
 from stapes.writers.formats import json_line, rounded
 
 
-def reply(transcript: Transcript, order: Order) -> Response:
+def reply(transcript: Transcript, upload: Upload) -> Response:
     headers = {"Stapes-Damage": transcript.damage} if transcript.damage else {}
-    if order.format == "text":
+    if upload.format == "text":
         return Response(printable(transcript.text) + "\n", headers=headers, media_type="text/plain")
-    if order.format in ("srt", "vtt"):
-        media_type = "text/vtt" if order.format == "vtt" else "text/plain"
-        return Response(render(transcript, order.format), headers=headers, media_type=media_type)
-    fields = _summary(transcript, order) | {"usage": {"type": "duration", "seconds": rounded(transcript.duration)}}
-    if order.format != "json":
-        fields |= {"task": "translate" if order.translate else "transcribe", "duration": rounded(transcript.duration)}
-    if order.format == "diarized_json":
+    if upload.format in ("srt", "vtt"):
+        media_type = "text/vtt" if upload.format == "vtt" else "text/plain"
+        return Response(render(transcript, upload.format), headers=headers, media_type=media_type)
+    fields = _summary(transcript, upload) | {"usage": {"type": "duration", "seconds": rounded(transcript.duration)}}
+    if upload.format != "json":
+        fields |= {"task": "translate" if upload.translate else "transcribe", "duration": rounded(transcript.duration)}
+    if upload.format == "diarized_json":
         fields["segments"] = [_spoken_by(index, segment) for index, segment in enumerate(transcript.segments)]
-    elif order.format == "verbose_json":
-        fields |= _details(transcript, order)
+    elif upload.format == "verbose_json":
+        fields |= _details(transcript, upload)
     return Response(json_line(fields), headers=headers, media_type="application/json")
 
 
 async def events(
-    segments: AsyncIterator[Segment], result: Callable[[], Transcript], order: Order
+    segments: AsyncIterator[Segment], result: Callable[[], Transcript], upload: Upload
 ) -> AsyncIterator[str]:
     """Server-sent events: each segment as it is decoded, then the whole text."""
     previous, index = "", 0
     try:
         async for segment in segments:
-            if order.format == "diarized_json":
+            if upload.format == "diarized_json":
                 yield _event(_spoken_by(index, segment))
             else:
                 delta = separator(previous, segment.text) + segment.text
                 yield _event({"type": "transcript.text.delta", "delta": delta})
             previous, index = segment.text, index + 1
-        yield _event({"type": "transcript.text.done"} | _summary(result(), order))
+        yield _event({"type": "transcript.text.done"} | _summary(result(), upload))
     except Exception as error:  # The status has been sent, so the failure must travel as an event.
         yield _event(_error_fields(as_refusal(error)))
     yield "data: [DONE]\n\n"
@@ -70,11 +70,11 @@ def _event(fields: dict[str, Any]) -> str:
     return f"data: {json_line(fields)}\n\n"
 
 
-def _summary(transcript: Transcript, order: Order) -> dict[str, Any]:
+def _summary(transcript: Transcript, upload: Upload) -> dict[str, Any]:
     fields: dict[str, Any] = {"text": transcript.text}
     if transcript.damage:
         fields["damage"] = transcript.damage
-    if order.logprobs:
+    if upload.logprobs:
         fields["logprobs"] = _logprobs(transcript.segments)
     return fields
 
@@ -95,11 +95,11 @@ def _spoken_by(index: int, segment: Segment) -> dict[str, Any]:
     }
 
 
-def _details(transcript: Transcript, order: Order) -> dict[str, Any]:
-    language = "en" if order.translate else transcript.language
+def _details(transcript: Transcript, upload: Upload) -> dict[str, Any]:
+    language = "en" if upload.translate else transcript.language
     fields: dict[str, Any] = {"language": language_name(language) if language else "unknown"}
     fields["segments"] = [_segment_details(index, segment) for index, segment in enumerate(transcript.segments)]
-    if "word" in order.granularities:
+    if "word" in upload.granularities:
         words = transcript.words
         fields["words"] = [{"word": w.text, "start": rounded(w.start), "end": rounded(w.end)} for w in words]
     return fields

@@ -14,7 +14,8 @@ from wyoming.ping import Pong
 
 from stapes._version import __version__
 from stapes.errors import ArgumentError
-from stapes.server.service import Service, Workers, as_refusal
+from stapes.server.limits import Admission
+from stapes.server.service import Service, as_refusal
 from stapes.server.sockets import LOOPBACK, address_of, is_public, listen_on, listening_at
 from stapes.server.wyoming.events import field, malformed, read_event
 from stapes.server.wyoming.utterance import PcmFormat, Utterance
@@ -35,8 +36,8 @@ class WyomingServer:
         self.end_turn = end_turn
         self.endpoint_silence = endpoint_silence
         self.info = _describe(service, end_turn)
-        self.workers = Workers(service.limits)
-        self._conversations: set[asyncio.Task[None]] = set()
+        self.admission = Admission(service.limits)
+        self._connections: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def serving(self, uri: str, on_end_of_input: Callable[[], object]) -> AsyncIterator[str]:
@@ -59,21 +60,20 @@ class WyomingServer:
                 with closing(await asyncio.start_server(self._accept, sock=listener)):
                     yield f"tcp://{address_of(listener)}"
         finally:
-            for task in self._conversations:
+            for task in self._connections:
                 task.cancel()
-            self.workers.close()
 
     def _accept(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, patient: bool = False
     ) -> asyncio.Task[None]:
         idle_seconds = None if patient else self.service.limits.idle_seconds
-        task = asyncio.create_task(_Conversation(self, reader, writer, idle_seconds).run())
-        self._conversations.add(task)
-        task.add_done_callback(self._conversations.discard)
+        task = asyncio.create_task(_Connection(self, reader, writer, idle_seconds).run())
+        self._connections.add(task)
+        task.add_done_callback(self._connections.discard)
         return task
 
 
-class _Conversation:
+class _Connection:
     def __init__(
         self,
         server: WyomingServer,
@@ -92,7 +92,7 @@ class _Conversation:
     async def run(self) -> None:
         with closing(self._writer):
             try:
-                with self._server.workers.admit():
+                with self._server.admission.admit():
                     async with asyncio.TaskGroup() as tasks:
                         while event := await self._next_event():
                             await self._handle(event, tasks)
@@ -151,7 +151,7 @@ class _Conversation:
         server = self._server
         self._utterance = Utterance(self._request, audio_format, server.service, server.end_turn)
         self._request = _NO_REQUEST
-        self._answering = tasks.create_task(self._utterance.answer(server.workers, self._send, server.endpoint_silence))
+        self._answering = tasks.create_task(self._utterance.answer(self._send, server.endpoint_silence))
         self._answering.add_done_callback(self._start_idle_clock)
         return self._utterance
 

@@ -12,7 +12,7 @@ from wyoming.event import Event, Eventable
 from stapes.audio.chunks import MAX_CHANNELS, Chunk, check_sample_rate
 from stapes.recognizer import Stream
 from stapes.results import Segment
-from stapes.server.service import Service, Workers
+from stapes.server.service import Service
 from stapes.server.wyoming.events import MAX_PART_BYTES, field, malformed
 from stapes.text.spacing import join_texts
 
@@ -80,8 +80,8 @@ class Utterance:
         self.stopped = True
         self._has_news.set()
 
-    async def answer(self, workers: Workers, send: Callable[..., Awaitable[None]], silence: float | None) -> None:
-        stream = await workers.run(self._open_stream, silence)
+    async def answer(self, send: Callable[..., Awaitable[None]], silence: float | None) -> None:
+        stream = await self._service.run(self._open_stream, silence)
         await send(TranscriptStart(language=self._language, context=self._context))
         settled = shown = ""
         seconds, last = 0.0, False
@@ -91,7 +91,7 @@ class Utterance:
             last = self.stopped and len(self._waiting) < self.format.frame_bytes
             last |= self._end_turn and not shown and seconds >= _WORDLESS_TURN_SECONDS
             text, replies = shown, list[Eventable]()
-            for segment in await workers.run(self._decode, stream, pcm, last):
+            for segment in await self._service.run(self._decode, stream, pcm, last):
                 text = join_texts([settled, segment.text])
                 settled = text if segment.final else settled
                 if self._end_turn and segment.final and segment.text:
