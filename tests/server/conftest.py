@@ -5,6 +5,8 @@ import subprocess
 import time
 import urllib.request
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 from types import SimpleNamespace
 
 import numpy as np
@@ -39,11 +41,21 @@ def running(*options, model=STREAMING_MODEL, key=""):
     """The real command, on ports that the system picks. It must log no traceback, and stop cleanly when told."""
     stapes.load(model)  # Memory that preparing frees would hide a leak in the server.
     command = [*STAPES, "serve", "--model", model, "--threads", "1", *BOTH, *map(str, options)]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, env=os.environ | {"STAPES_API_KEY": key}
-    ) as process:
+    environment = os.environ | {"STAPES_API_KEY": key}
+    with NamedTemporaryFile() as file, subprocess.Popen(command, stderr=file, env=environment) as process:
+
+        def log():
+            return Path(file.name).read_text(encoding="utf-8")
+
+        def wait_for_log(pattern):
+            deadline = time.monotonic() + 120
+            while not (found := re.search(pattern, log())):
+                assert (process.poll(), time.monotonic() < deadline) == (None, True), log()
+                time.sleep(0.01)
+            return found[0]
+
         try:
-            ready = next(line for line in process.stderr if "serving" in line or "error" in line)
+            ready = wait_for_log("serving .*\n")
             wyoming_port, http_port = map(int, re.findall(r"127\.0\.0\.1:(\d+)", ready))
             url = f"http://127.0.0.1:{http_port}"
 
@@ -59,11 +71,13 @@ def running(*options, model=STREAMING_MODEL, key=""):
                 http_port=http_port,
                 wyoming_port=wyoming_port,
                 wait_for_requests=wait_for_requests,
+                wait_for_log=wait_for_log,
+                log=log,
             )
         finally:
             process.terminate()
-            log = process.stderr.read()
-    assert (process.returncode, "Traceback" in log) == (0, False), log
+            process.wait()
+        assert (process.returncode, "Traceback" in log()) == (0, False), log()
 
 
 @pytest.fixture(scope="session")
@@ -76,7 +90,7 @@ def server():
 def strict_server(tmp_path_factory):
     """Low limits, a key, hotwords, and turns that the server ends."""
     hotwords = tmp_path_factory.mktemp("server") / "hotwords.txt"
-    hotwords.write_text("car wash :2\n")
+    hotwords.write_text("car wash :2\nLamp 2\nBüro\n", encoding="utf-8")
     limits = ["--max-megabytes", 1, "--max-minutes", 0.4, "--idle-seconds", 1.5, "--max-requests", 2]
     with running(*limits, "--end-turn", "--hotwords", hotwords, key="sesame") as started:
         yield started

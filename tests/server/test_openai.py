@@ -100,10 +100,35 @@ def test_streamed_deltas_add_up_to_the_text(client):
     assert plain(done.text) == f"{ONE.text} {TWO.text}"
 
 
-def test_keywords_must_be_honoured_but_a_prompt_need_not(client):
-    assert plain(transcribe(client, keywords=["the light"], prompt="Lights, 灯, music.").text) == ONE.text
-    with pytest.raises(openai.BadRequestError, match="灯"):
-        transcribe(client, keywords=["灯"])
+def test_hints_never_fail_a_request_and_the_log_names_the_keywords_left_out(server, client):
+    keywords = ["the light", "灯", "long " * 50]
+    assert plain(transcribe(client, keywords=keywords, prompt="Lights, my PIN is 4711, music.").text) == ONE.text
+    assert "'灯', 'long long" in server.wait_for_log("left out the hotwords .*")
+    server.wait_for_log("left out 1 of a prompt's phrases")
+    assert "4711" not in server.log()
+
+
+def test_a_server_starts_without_the_hotwords_that_its_model_cannot_spell(strict_server):
+    assert "left out the hotwords 'Lamp 2', 'Büro': " in strict_server.log()
+
+
+def test_a_refusal_beside_hints_names_the_real_fault_and_no_path(client):
+    with pytest.raises(openai.BadRequestError, match="Klingon") as refusal:
+        transcribe(client, keywords=["灯"], language="Klingon")
+    assert STREAMING_MODEL.name not in str(refusal.value)
+
+
+@pytest.mark.parametrize("name", ["whisper-tiny", "openai/whisper-tiny", "OpenAI/Whisper-Tiny"])
+def test_a_model_answers_to_its_other_names(whisper_server, name):
+    assert transcribe(client_of(whisper_server), HELLO, model=name).text == HELLO_TEXT
+    with pytest.raises(openai.NotFoundError):
+        client_of(whisper_server).models.retrieve(name[:-4] + "base")
+
+
+def test_whisper_1_ignores_stream_for_a_format_that_has_no_events(client):
+    reply = transcribe(client, response_format="verbose_json", extra_body={"stream": True})
+    assert plain(TranscriptionVerbose.model_validate(reply.to_dict()).segments[0].text) == ONE.text
+    assert transcribe(client, response_format="srt", extra_body={"stream": True}).startswith("1\n00:00:00,")
 
 
 def test_speakers(whisper_server):
@@ -148,7 +173,7 @@ def test_a_request_cannot_load_a_model(client):
         ({"file": ("a.ffconcat", f"ffconcat version 1.0\nfile {ONE.path}\n".encode())}, "not audio"),
         ({"response_format": "doc"}, "response_format"),
         ({"response_format": "diarized_json"}, "--speakers"),
-        ({"response_format": "srt", "stream": True}, "cannot be streamed"),
+        ({"response_format": "srt", "stream": True, "model": "gpt-4o-transcribe"}, "cannot be streamed"),
         ({"timestamp_granularities": ["word"]}, "verbose_json"),
         ({"known_speaker_names": ["Ann"]}, "not supported"),
         ({"language": "Klingon"}, "Klingon"),

@@ -123,6 +123,8 @@ def test_a_model_with_no_streaming_encoder_and_more_hints_than_its_prompt_holds(
     hinted = Transcribe(language="en", transcript_terms=[f"bedroom lamp {number}" for number in range(150)])
     pcm = (read_samples(ROOT / "examples/hello.wav") * 32767).astype("<i2").tobytes()
     assert "short recording" in heard(whisper_server, [hinted, *speech(pcm), AudioStop()])
+    left_out = whisper_server.wait_for_log("left out the hotwords .*")
+    assert ("lamp 20'" in left_out, "lamp 149': the model has no room" in left_out) == (False, True)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from stapes.server.service import Service
 
 FORMATS = ("json", "text", "srt", "vtt", "verbose_json", "diarized_json")
 
+_STREAMED_FORMATS = ("json", "text", "diarized_json")
 _OPENAI_MODEL = re.compile(r"whisper-1|gpt-.*transcribe.*")
 _MOST_FIELD_BYTES = 2**16
 
@@ -34,8 +35,7 @@ class Upload:
     logprobs: bool
 
     def arguments(self, service: Service) -> dict[str, Any]:
-        phrases = [phrase.strip() for phrase in self.prompt.rstrip(". ").split(",")]
-        arguments = service.arguments(self.language, self.keywords, hints=[phrase for phrase in phrases if phrase])
+        arguments = service.arguments(self.language, self.keywords, self.prompt)
         if self.translate:
             arguments["translate_to"] = "en"
         if self.format == "diarized_json":
@@ -84,11 +84,15 @@ def read_upload(form: FormData, service: Service, *, translate: bool) -> Upload:
         if _texts(form, name):
             raise _invalid(name, f"{name} is not supported; speakers are lettered in the order in which they speak")
     languages = _texts(form, "language") or _texts(form, "languages")
+    response_format = (_choices(form, "response_format", *FORMATS) or ["json"])[-1]
+    stream = "true" in _choices(form, "stream", "true", "false")
+    if stream and response_format not in _STREAMED_FORMATS and "whisper-1" not in _texts(form, "model"):
+        raise _invalid("stream", f"{response_format} cannot be streamed; use json, text or diarized_json")
     upload = Upload(
         file=file.file,
         translate=translate,
-        format=(_choices(form, "response_format", *FORMATS) or ["json"])[-1],
-        stream="true" in _choices(form, "stream", "true", "false"),
+        format=response_format,
+        stream=stream and response_format in _STREAMED_FORMATS,  # OpenAI ignores it for whisper-1.
         language=languages[0] if len(languages) == 1 else None,
         prompt=" ".join(_texts(form, "prompt")),
         keywords=_texts(form, "keywords"),
@@ -99,8 +103,6 @@ def read_upload(form: FormData, service: Service, *, translate: bool) -> Upload:
         raise _invalid("timestamp_granularities", "timestamp_granularities needs response_format=verbose_json")
     if upload.format == "diarized_json" and service.diarizer is None:
         raise _invalid("response_format", "diarized_json needs a server that was started with --speakers")
-    if upload.stream and upload.format not in ("json", "text", "diarized_json"):
-        raise _invalid("stream", f"{upload.format} cannot be streamed; use json, text or diarized_json")
     return upload
 
 
@@ -117,7 +119,7 @@ def _choices(form: FormData, name: str, *allowed: str) -> list[str]:
 
 def check_model(name: str, service: Service) -> None:
     """OpenAI's own names mean the loaded model. No name ever loads one."""
-    if name != service.name and not _OPENAI_MODEL.fullmatch(name):
+    if not service.answers_to(name) and not _OPENAI_MODEL.fullmatch(name):
         message = f"this server has no model {name[:80]!r}; ask for {service.name!r} or 'whisper-1'"
         raise RefusalError(404, "model_not_found", message, "model")
 

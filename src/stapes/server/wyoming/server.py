@@ -19,7 +19,6 @@ from stapes.server.service import Service, as_refusal
 from stapes.server.sockets import LOOPBACK, address_of, is_public, listen_on, listening_at
 from stapes.server.wyoming.events import field, malformed, read_event
 from stapes.server.wyoming.utterance import PcmFormat, Utterance
-from stapes.sources.catalog import CATALOG
 from stapes.text.languages import LANGUAGES
 
 _USUAL_PORT = 10300
@@ -178,9 +177,8 @@ class _Connection:
 
 
 def _describe(service: Service, end_turn: bool) -> Info:
-    listing = CATALOG.get(service.name)
     credit = Attribution("stapes", "")
-    if listing:
+    if listing := service.listing:
         credit = Attribution(listing.repository.partition("/")[0], f"https://huggingface.co/{listing.repository}")
     # Home Assistant offers a service only for the languages that it lists, and some models' files name none.
     languages = list(service.recognizer.info.languages or LANGUAGES)

@@ -121,7 +121,7 @@ class Utterance:
     def _open_stream(self, silence: float | None) -> Stream:
         if self._end_turn:
             silence = (silence or _TURN_SILENCE_SECONDS) * self._patience
-        arguments = self._service.arguments(self._language, hints=self._hints)
+        arguments = self._service.arguments(self._language, self._hints)
         return self._service.recognizer.stream(sample_rate=self.format.rate, endpoint_silence=silence, **arguments)
 
     def _decode(self, stream: Stream, pcm: bytes, last: bool) -> list[Segment]:
