@@ -13,12 +13,12 @@ INLINE void depthwise_tile(int rows, int vectors, const float *x, StapesTaps tap
         UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = load_first(taps.bias + channel + v * LANES, lanes, 0);
     }
     for (ptrdiff_t line = 0; line < taps.lines; line++) {
-        const float *input = x + line * taps.line_stride + row * channels + channel;
+        const float *input = x + line * taps.line_stride + row * taps.step + channel;
         for (ptrdiff_t tap = 0; tap < taps.per_line; tap++, input += channels, weights += channels) {
             UNROLL for (int v = 0; v < vectors; v++) {
                 Floats weight = load_first(weights + v * LANES, lanes, 0);
                 UNROLL for (int r = 0; r < rows; r++) {
-                    sums[r][v] += weight * load_first(input + r * channels + v * LANES, lanes, 0);
+                    sums[r][v] += weight * load_first(input + r * taps.step + v * LANES, lanes, 0);
                 }
             }
         }

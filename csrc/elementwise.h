@@ -30,6 +30,35 @@ INLINE Floats softplus(Floats x) {
     return larger_of(splat(0), x) + log_ratio(small / (2 + small));
 }
 
+static void layer_norm(const float *x, const float *scale, const float *bias, float epsilon, float *out, ptrdiff_t n) {
+    Floats total = {0}, squares = {0};
+    FOR_EACH_VECTOR(n, total += load_first(x + at, count, 0));
+    const float mean = sum_of_lanes(total) / n;
+    FOR_EACH_VECTOR(n, {
+        Floats centred = load_first(x + at, count, mean) - mean;
+        squares += centred * centred;
+    });
+    const float inverse = 1 / sqrtf(sum_of_lanes(squares) / n + epsilon);
+    FOR_EACH_VECTOR(n, {
+        Floats standard = (load_first(x + at, count, 0) - mean) * inverse;
+        store_first(out + at, standard * load_first(scale + at, count, 0) + load_first(bias + at, count, 0), count);
+    });
+}
+
+static void relu(float *x, ptrdiff_t n) {
+    FOR_EACH_VECTOR(n, store_first(x + at, larger_of(splat(0), load_first(x + at, count, 0)), count));
+}
+
+/* max(x, 0) - |x| erfc(|x| / sqrt(2)) / 2, with erfc from Abramowitz and Stegun, 7.1.26. */
+static void gelu(float *x, ptrdiff_t n) {
+    FOR_EACH_VECTOR(n, {
+        Floats value = load_first(x + at, count, 0), size = (Floats)((Bits)value & 0x7fffffffu);
+        Floats t = 1 / (1 + 0.23164189f * size);
+        Floats tail = t * (0.1274148f + t * (-0.14224837f + t * (0.7107069f + t * (-0.726576f + t * 0.5307027f))));
+        store_first(x + at, larger_of(splat(0), value) - size * tail * exponential(-0.5f * value * value), count);
+    });
+}
+
 static void leaky_softplus(float *x, ptrdiff_t n, float shift, float slope, float offset) {
     FOR_EACH_VECTOR(n, {
         Floats value = load_first(x + at, count, 0);

@@ -42,8 +42,8 @@ INLINE void float_tile(int rows, int panels, int whole, StapesMatrix x, StapesFl
 }
 
 static void multiply_float(StapesMatrix x, StapesFloatWeights weights, StapesMatrix out, int accumulate) {
-    for (ptrdiff_t first = 0; first < out.rows; first += BLOCK_ROWS) {
-        ptrdiff_t stop = smaller(first + BLOCK_ROWS, out.rows), column = 0;
+    for (ptrdiff_t first = 0; first < out.rows; first += STAPES_BLOCK_ROWS) {
+        ptrdiff_t stop = smaller(first + STAPES_BLOCK_ROWS, out.rows), column = 0;
         for (; column + FLOAT_PANELS * STAPES_PANEL <= out.columns; column += FLOAT_PANELS * STAPES_PANEL)
             FOR_EACH_TILE(first, stop, FLOAT_ROWS,
                           float_tile(rows, FLOAT_PANELS, 1, x, weights, out, row, column, accumulate));

@@ -7,8 +7,6 @@
 #define GROUP_BYTES (STAPES_PANEL * STAPES_GROUP) /* one cache line */
 #define PREFETCH_BYTES 4096
 
-INLINE ptrdiff_t row_bytes(ptrdiff_t columns) { return divide_up(columns, STAPES_PANEL) * STAPES_PANEL; }
-
 static void quantize_rows(StapesMatrix x, StapesInt8Rows out) {
     /* All the ranges first: each ends in a long chain of dependent steps, which then overlap. */
     for (ptrdiff_t row = 0; row < x.rows; row++) {
@@ -25,7 +23,7 @@ static void quantize_rows(StapesMatrix x, StapesInt8Rows out) {
     }
     for (ptrdiff_t row = 0; row < x.rows; row++) {
         const float *values = x.data + row * x.stride;
-        uint8_t *restrict bytes = out.data + row * row_bytes(x.columns);
+        uint8_t *restrict bytes = out.data + row * stapes_row_bytes(x.columns);
         const float inverse = 1 / out.scales[row], zero = ROUNDER + out.zero_points[row];
         const Floats lowest = splat(ROUNDER + BYTE_OFFSET), highest = lowest + 255;
         FOR_EACH_VECTOR(x.columns, {
@@ -45,7 +43,7 @@ typedef struct {
 INLINE void int8_tile(int rows, int panels, int whole, StapesInt8Rows x, ptrdiff_t depth, StapesInt8Weights weights,
                       StapesMatrix out, ptrdiff_t row, ptrdiff_t column, int accumulate, Prefetch *prefetch) {
     const int vectors = panels * VECTORS_PER_PANEL;
-    const ptrdiff_t groups = divide_up(depth, STAPES_GROUP), stride = row_bytes(depth);
+    const ptrdiff_t groups = divide_up(depth, STAPES_GROUP), stride = stapes_row_bytes(depth);
     const uint8_t *inputs = x.data + row * stride;
     const int8_t *panel = weights.data + column / STAPES_PANEL * groups * GROUP_BYTES;
     Sums sums[8][INT8_PANELS * VECTORS_PER_PANEL];
@@ -89,8 +87,8 @@ INLINE void int8_columns(int panels, int whole, StapesInt8Rows x, ptrdiff_t dept
 
 static void multiply_int8(StapesInt8Rows x, ptrdiff_t depth, StapesInt8Weights weights, StapesMatrix out,
                           int accumulate) {
-    for (ptrdiff_t first = 0; first < out.rows; first += BLOCK_ROWS) {
-        ptrdiff_t stop = smaller(first + BLOCK_ROWS, out.rows), column = 0;
+    for (ptrdiff_t first = 0; first < out.rows; first += STAPES_BLOCK_ROWS) {
+        ptrdiff_t stop = smaller(first + STAPES_BLOCK_ROWS, out.rows), column = 0;
         for (; column + INT8_PANELS * STAPES_PANEL <= out.columns; column += INT8_PANELS * STAPES_PANEL)
             int8_columns(INT8_PANELS, 1, x, depth, weights, out, first, stop, column, accumulate);
         for (; column < out.columns; column += STAPES_PANEL)

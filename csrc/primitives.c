@@ -5,6 +5,7 @@
 #include "elementwise.h"
 #include "multiply_float.h"
 #include "multiply_int8.h"
+#include "transpose.h"
 
 #define DEFINE_BUILD(set)                                                                                             \
     const StapesPrimitives stapes_##set = {                                                                           \
@@ -13,6 +14,10 @@
         .quantize_rows = quantize_rows,                                                                               \
         .multiply_int8 = multiply_int8,                                                                               \
         .depthwise = depthwise,                                                                                       \
+        .transpose = transpose,                                                                                       \
+        .layer_norm = layer_norm,                                                                                     \
+        .relu = relu,                                                                                                 \
+        .gelu = gelu,                                                                                                 \
         .leaky_softplus = leaky_softplus,                                                                             \
         .gate_sigmoid = gate_sigmoid,                                                                                 \
         .gate_tanh = gate_tanh,                                                                                       \

@@ -10,6 +10,8 @@
 /* Weights are stored in panels of this many output columns, and int8 weights in groups of this many inputs. */
 #define STAPES_PANEL 16
 #define STAPES_GROUP 4
+/* Rows that meet all the weights before the next rows do, few enough to stay in the second-level cache. */
+#define STAPES_BLOCK_ROWS 96
 
 typedef struct {
     float *data;
@@ -33,18 +35,23 @@ typedef struct {
     const float *bias;
 } StapesInt8Weights;
 
-/* Rows as scale * (byte - zero_point). A row takes its columns, rounded up to a panel, in bytes. */
+/* Rows as scale * (byte - zero_point). They lie `stapes_row_bytes` apart. */
 typedef struct {
     uint8_t *data;
     float *scales;
     int32_t *zero_points;
 } StapesInt8Rows;
 
+static inline ptrdiff_t stapes_row_bytes(ptrdiff_t columns) {
+    return (columns + STAPES_PANEL - 1) / STAPES_PANEL * STAPES_PANEL;
+}
+
 /* A filter per channel, of `lines` times `per_line` taps: weights[line][tap][channel]. */
 typedef struct {
     const float *weights, *bias;
     ptrdiff_t lines, per_line;
     ptrdiff_t line_stride; /* floats from one line of the input to the next */
+    ptrdiff_t step;        /* floats that the filter moves on for each row of the output */
 } StapesTaps;
 
 typedef struct {
@@ -58,12 +65,20 @@ typedef struct {
      * inputs 2i and 2i + 1 together give more than 32767, which two weights whose sum is within 128 of 0 never do. */
     void (*multiply_int8)(StapesInt8Rows x, ptrdiff_t depth, StapesInt8Weights weights, StapesMatrix out,
                           int accumulate);
-    /* out[row][c] = bias[c] + the sum of weights[line][tap][c] * x[line][row + tap][c]; x's rows are contiguous. */
+    /* out[row][c] = bias[c] + the sum of weights[line][tap][c] * x[line][row * step + tap * channels + c] */
     void (*depthwise)(const float *x, StapesTaps taps, StapesMatrix out);
+    /* out[column][row] = x[row][column] */
+    void (*transpose)(StapesMatrix x, StapesMatrix out);
 
+    /* out = (x - mean) / sqrt(variance + epsilon) * scale + bias; out may be x */
+    void (*layer_norm)(const float *x, const float *scale, const float *bias, float epsilon, float *out, ptrdiff_t n);
+    /* x = max(x, 0) */
+    void (*relu)(float *x, ptrdiff_t n);
+    /* x = x * (1 + erf(x / sqrt(2))) / 2 */
+    void (*gelu)(float *x, ptrdiff_t n);
     /* x = log(1 + exp(x - shift)) - slope * x - offset */
     void (*leaky_softplus)(float *x, ptrdiff_t n, float shift, float slope, float offset);
-    /* out = x * sigmoid(gate) */
+    /* out = x * sigmoid(gate), which is SiLU if all three are the same */
     void (*gate_sigmoid)(const float *x, const float *gate, float *out, ptrdiff_t n);
     /* out = x * tanh(gate) */
     void (*gate_tanh)(const float *x, const float *gate, float *out, ptrdiff_t n);

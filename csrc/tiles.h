@@ -3,9 +3,6 @@
 
 #include "vector.h"
 
-/* Rows that meet all the weights before the next rows do, few enough to stay in the second-level cache. */
-#define BLOCK_ROWS 96
-
 /* Run the body with `row` and a constant `rows` on full tiles from `first` to `stop`, then on tiles of 4, 2 and 1. */
 #define FOR_EACH_TILE(first, stop, full, ...)                                                                         \
     do {                                                                                                              \

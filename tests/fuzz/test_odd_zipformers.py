@@ -5,7 +5,6 @@ from contextlib import suppress
 import numpy as np
 
 from stapes.models.zipformer._encoder import Encoder, State
-from stapes.models.zipformer._memory import Workspace
 from stapes.nn.packing import PANEL, pack_float, pack_int8, quantize
 
 from fuzzing import REFUSALS, damage_tree, seeds
@@ -91,12 +90,12 @@ class OddZipformer:
 
     def run(self, weights):
         encoder = Encoder(weights)
-        state, workspace = State(encoder), Workspace(encoder.plan)
+        state = State(encoder)
         if self.streaming:
             lengths = [2 * n_chunks * self.chunk + 13 for n_chunks in (1, encoder.most_chunks, 1)]
         else:
             lengths = [2 * n_frames + 7 for n_frames in (1, self.random.randint(1, self.chunk), self.chunk)]
-        return [encoder.encode(self.floats(length, self.n_mels), state, workspace) for length in lengths]
+        return [encoder.encode(self.floats(length, self.n_mels), state) for length in lengths]
 
 
 @seeds(10)

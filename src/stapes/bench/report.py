@@ -10,7 +10,7 @@ from typing import Literal, Self, TypeAlias
 
 from stapes._version import __version__
 from stapes.nn import instruction_set
-from stapes.nn.threads import usable_cores
+from stapes.nn.cores import usable_cores
 
 Mode: TypeAlias = Literal["file", "live"]
 

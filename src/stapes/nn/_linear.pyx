@@ -6,10 +6,7 @@ from libc.stdint cimport int8_t, int32_t, uint8_t
 import numpy as np
 
 from stapes.nn._matrix cimport dense, divide_up, require, some_rows
-from stapes.nn._primitives cimport GROUP, PANEL, select_primitives
-
-cdef enum:
-    BLOCK_ROWS = 96  # Rows quantised at a time, so that they are multiplied while still in the cache.
+from stapes.nn._primitives cimport BLOCK_ROWS, GROUP, PANEL, row_bytes, select_primitives
 
 
 @cython.final
@@ -25,7 +22,8 @@ cdef class Linear:
         require(0 < self.n_inputs < 2**31 and 0 < self.n_outputs < 2**31, "a linear layer")
         cdef Py_ssize_t panels = divide_up(self.n_outputs, PANEL)
         require(len(bias) == panels * PANEL, "a linear layer")
-        if "scales" in packed:
+        self.is_int8 = "scales" in packed
+        if self.is_int8:
             bytes, scales, sums = packed["weights"], packed["scales"], packed["sums"]
             shape = (panels, divide_up(self.n_inputs, GROUP), PANEL, GROUP)
             require(packed["weights"].shape == shape and len(scales) == len(sums) == len(bias), "an int8 layer")
@@ -36,8 +34,9 @@ cdef class Linear:
             self.floats = FloatWeights(&floats[0, 0, 0], PANEL, self.n_inputs * PANEL, &bias[0])
 
     cdef void apply(self, Matrix x, Matrix out, Int8Rows scratch, bint accumulate) noexcept nogil:
+        """On one thread. Networks call `_layers.project`, which spreads the work."""
         cdef Py_ssize_t first = 0, count
-        if self.floats.data:
+        if not self.is_int8:
             self.cpu.multiply_float(x, self.floats, out, accumulate)
             return
         while first < x.rows:
@@ -45,6 +44,20 @@ cdef class Linear:
             self.cpu.quantize_rows(some_rows(x, first, count), scratch)
             self.cpu.multiply_int8(scratch, self.n_inputs, self.bytes, some_rows(out, first, count), accumulate)
             first += count
+
+    cdef void multiply(
+        self, Matrix x, Int8Rows quantized, Py_ssize_t first, Matrix out, bint accumulate
+    ) noexcept nogil:
+        """The outputs from `first` on, which starts a panel. An int8 layer reads `quantized` in place of `x`."""
+        cdef FloatWeights floats = self.floats
+        cdef Int8Weights bytes = self.bytes
+        if self.is_int8:
+            bytes.data += first * divide_up(self.n_inputs, GROUP) * GROUP
+            bytes.scales, bytes.sums, bytes.bias = bytes.scales + first, bytes.sums + first, bytes.bias + first
+            self.cpu.multiply_int8(quantized, self.n_inputs, bytes, out, accumulate)
+        else:
+            floats.data, floats.bias = floats.data + first * self.n_inputs, floats.bias + first
+            self.cpu.multiply_float(x, floats, out, accumulate)
 
     def __call__(self, const float[:, ::1] x not None):
         require(x.shape[1] == self.n_inputs, "a linear layer's input")
@@ -63,7 +76,7 @@ cdef class Int8Scratch:
     """Room for the quantised input of any layer up to `n_inputs` wide. It belongs to one thread."""
 
     def __init__(self, Py_ssize_t n_inputs):
-        cdef uint8_t[::1] data = np.zeros(BLOCK_ROWS * (n_inputs + PANEL), np.uint8)
+        cdef uint8_t[::1] data = np.zeros(BLOCK_ROWS * row_bytes(n_inputs), np.uint8)
         cdef float[::1] scales = np.zeros(BLOCK_ROWS, np.float32)
         cdef int32_t[::1] zero_points = np.zeros(BLOCK_ROWS, np.int32)
         self.arrays = data, scales, zero_points

@@ -4,9 +4,18 @@ from libc.string cimport memcpy, memset
 
 from stapes.nn._primitives cimport PANEL, FloatWeights, Matrix
 
+cdef extern from "Python.h":
+    # Networks keep their layers in tuples. Those never change, so borrowing an item needs no GIL.
+    void* item "PyTuple_GET_ITEM"(void* items, Py_ssize_t index) nogil
+
 
 cdef inline Matrix dense(const float* data, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
     return Matrix(<float*>data, rows, columns, columns)
+
+
+cdef inline Matrix as_matrix(const float[:, ::1] array) noexcept nogil:
+    """Of an array that is not empty."""
+    return dense(&array[0, 0], array.shape[0], array.shape[1])
 
 
 cdef inline float* row(Matrix matrix, Py_ssize_t index) noexcept nogil:

@@ -6,6 +6,7 @@ cdef extern from "primitives.h" nogil:
     enum:
         PANEL "STAPES_PANEL"
         GROUP "STAPES_GROUP"
+        BLOCK_ROWS "STAPES_BLOCK_ROWS"
 
     ctypedef struct Matrix "StapesMatrix":
         float* data
@@ -36,6 +37,7 @@ cdef extern from "primitives.h" nogil:
         Py_ssize_t lines
         Py_ssize_t per_line
         Py_ssize_t line_stride
+        Py_ssize_t step
 
     ctypedef struct Primitives "StapesPrimitives":
         const char* name
@@ -45,6 +47,12 @@ cdef extern from "primitives.h" nogil:
             Int8Rows x, Py_ssize_t depth, Int8Weights weights, Matrix out, bint accumulate
         ) noexcept nogil
         void (*depthwise)(const float* x, Taps taps, Matrix out) noexcept nogil
+        void (*transpose)(Matrix x, Matrix out) noexcept nogil
+        void (*layer_norm)(
+            const float* x, const float* scale, const float* bias, float epsilon, float* out, Py_ssize_t n
+        ) noexcept nogil
+        void (*relu)(float* x, Py_ssize_t n) noexcept nogil
+        void (*gelu)(float* x, Py_ssize_t n) noexcept nogil
         void (*leaky_softplus)(float* x, Py_ssize_t n, float shift, float slope, float offset) noexcept nogil
         void (*gate_sigmoid)(const float* x, const float* gate, float* out, Py_ssize_t n) noexcept nogil
         void (*gate_tanh)(const float* x, const float* gate, float* out, Py_ssize_t n) noexcept nogil
@@ -55,6 +63,7 @@ cdef extern from "primitives.h" nogil:
         float (*sum_exp)(const float* x, Py_ssize_t n, float shift) noexcept nogil
         float (*squared_distance)(const float* a, const float* b, Py_ssize_t n) noexcept nogil
 
+    Py_ssize_t row_bytes "stapes_row_bytes"(Py_ssize_t columns)
     int stapes_supported_primitives(const Primitives** supported)
 
 

@@ -12,6 +12,11 @@ GROUP: Final = 4
 _LARGEST_PAIR = 128  # 255 times this is the most that AVX2's 16-bit sums hold.
 
 
+def pack(weights: Floats, bias: Floats | None, *, int8: bool) -> dict[str, Any]:
+    bias = np.zeros(weights.shape[1], np.float32) if bias is None else bias
+    return pack_int8(*quantize(weights), bias) if int8 else pack_float(weights, bias)
+
+
 def pack_float(weights: Floats, bias: Floats) -> dict[str, Any]:
     n_inputs, n_outputs = weights.shape
     panels = _pad(weights.astype(np.float32), 1, PANEL).reshape(n_inputs, -1, PANEL).transpose(1, 0, 2)

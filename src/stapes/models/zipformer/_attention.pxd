@@ -2,7 +2,8 @@ cimport cython
 
 from stapes.nn._linear cimport Linear
 from stapes.nn._primitives cimport Matrix
-from stapes.models.zipformer._memory cimport Cache, Run, Span
+from stapes.nn._team cimport Scratch
+from stapes.models.zipformer._state cimport Cache, Span
 
 
 @cython.final
@@ -12,10 +13,10 @@ cdef class AttentionWeights:
     cdef Py_ssize_t n_heads, query_width, position_width, longest_chunk
     cdef Cache cache
 
-    cdef void compute(self, Run* run, Span span, Matrix x) noexcept nogil
-    cdef Matrix _keys(self, Run* run, Span span, Matrix new_keys) noexcept nogil
+    cdef void compute(self, Scratch scratch, float* state, Span span, Matrix x, Matrix weights) noexcept nogil
+    cdef void _join_keys(self, Scratch scratch, float* state, Matrix new_keys, Matrix keys) noexcept nogil
     cdef void _normalize(
-        self, Run* run, Matrix scores, Matrix queries, Py_ssize_t head, Py_ssize_t n_absent
+        self, Scratch scratch, Matrix scores, Matrix queries, Py_ssize_t head, Py_ssize_t n_absent
     ) noexcept nogil
 
 
@@ -25,7 +26,7 @@ cdef class SelfAttention:
     cdef Py_ssize_t n_heads
     cdef Cache cache
 
-    cdef void add(self, Run* run, Span span, Matrix x) noexcept nogil
+    cdef void add(self, Scratch scratch, float* state, Span span, Matrix weights, Matrix x) noexcept nogil
 
 
 @cython.final
@@ -33,4 +34,4 @@ cdef class NonlinearAttention:
     cdef Linear input, output
     cdef Cache cache
 
-    cdef void add(self, Run* run, Span span, Matrix x) noexcept nogil
+    cdef void add(self, Scratch scratch, float* state, Span span, Matrix weights, Matrix x) noexcept nogil

@@ -1,9 +1,10 @@
 cimport cython
 
+from stapes.nn._layers cimport Depthwise
 from stapes.nn._linear cimport Linear
 from stapes.nn._primitives cimport Matrix
-from stapes.models.zipformer._basics cimport Depthwise
-from stapes.models.zipformer._memory cimport Cache, Run, Span
+from stapes.nn._team cimport Scratch
+from stapes.models.zipformer._state cimport Cache, Span
 
 
 @cython.final
@@ -13,5 +14,5 @@ cdef class Convolution:
     cdef const float[:, ::1] edge_scales
     cdef Cache cache
 
-    cdef void add(self, Run* run, Span span, Matrix x) noexcept nogil
-    cdef void _add_within_chunk(self, Run* run, Matrix chunk, Matrix out) noexcept nogil
+    cdef void add(self, Scratch scratch, float* state, Span span, Matrix x) noexcept nogil
+    cdef void _add_within_chunk(self, Scratch scratch, Matrix chunk, Matrix out) noexcept nogil

@@ -1,7 +1,10 @@
 from collections.abc import Mapping
 
-from stapes.models.zipformer._memory import Plan
+from stapes.models.zipformer._state import StateLayout
+from stapes.nn._scratch import Plan
 from stapes.protocols import Tree
 
 class Convolution:
-    def __init__(self, weights: Tree, plan: Plan, longest: Mapping[str, int], width: int) -> None: ...
+    def __init__(
+        self, weights: Tree, plan: Plan, layout: StateLayout, longest: Mapping[str, int], width: int
+    ) -> None: ...

@@ -1,4 +1,3 @@
-from stapes.models.zipformer._memory import Plan, Workspace
 from stapes.models.zipformer.encoders import EnterStage
 from stapes.protocols import Floats, Tree
 
@@ -6,9 +5,6 @@ class State:
     def __init__(self, encoder: Encoder) -> None: ...
 
 class Encoder:
-    plan: Plan
     most_chunks: int
     def __init__(self, weights: Tree) -> None: ...
-    def encode(
-        self, mels: Floats, state: State, workspace: Workspace, enter_stage: EnterStage | None = None
-    ) -> Floats: ...
+    def encode(self, mels: Floats, state: State, enter_stage: EnterStage | None = None) -> Floats: ...

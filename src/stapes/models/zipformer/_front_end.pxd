@@ -1,9 +1,11 @@
 cimport cython
 
+from stapes.nn._layers cimport Depthwise, FeedForward
 from stapes.nn._linear cimport Linear
 from stapes.nn._primitives cimport Matrix
-from stapes.models.zipformer._basics cimport BiasNorm, Depthwise, FeedForward
-from stapes.models.zipformer._memory cimport Cache, Run
+from stapes.nn._team cimport Scratch
+from stapes.models.zipformer._basics cimport BiasNorm
+from stapes.models.zipformer._state cimport Cache
 
 cdef enum:
     RECEPTIVE_FIELD = 9  # Mel frames behind one frame of the three convolutions, which advance by two.
@@ -19,7 +21,7 @@ cdef class Convolution2d:
     cdef Linear linear
     cdef Py_ssize_t in_bins, in_channels, out_bins, out_channels, frame_step, bin_step, padding
 
-    cdef Matrix apply(self, Run* run, Matrix x, float* buffer) noexcept nogil
+    cdef Matrix apply(self, Scratch* scratch, Matrix x) noexcept nogil
 
 
 @cython.final
@@ -31,7 +33,7 @@ cdef class FrontEnd:
     cdef BiasNorm norm
     cdef Cache cache
 
-    cdef Matrix apply(self, Run* run, Matrix mels, Py_ssize_t n_frames, bint starting) noexcept nogil
-    cdef void _convolve(self, Run* run, Matrix mels, Py_ssize_t first, Matrix planes) noexcept nogil
-    cdef Matrix _convnext(self, Run* run, Matrix planes) noexcept nogil
+    cdef void apply(self, Scratch scratch, float* state, Matrix mels, bint starting, Matrix out) noexcept nogil
+    cdef void _convolve(self, Scratch scratch, Matrix mels, Py_ssize_t first, Matrix planes) noexcept nogil
+    cdef void _embed(self, Scratch scratch, Matrix planes, Matrix out) noexcept nogil
     cdef Matrix _inside(self, Matrix planes) noexcept nogil

@@ -5,10 +5,11 @@ Here a row of a matrix is one frame's plane of [bins, channels].
 
 cimport cython
 
+from stapes.nn._layers cimport SWOOSH_L, SWOOSH_R, activate, planned_linear, project
 from stapes.nn._matrix cimport clear, copy, dense, require, row, some_columns, some_rows
 from stapes.nn._primitives cimport Taps
-from stapes.models.zipformer._basics cimport planned_linear, swoosh_r
-from stapes.models.zipformer._memory cimport Plan, cached, keep_past, recall_past
+from stapes.nn._scratch cimport Plan, take
+from stapes.models.zipformer._state cimport StateLayout, cached, keep_past, recall_past
 
 cdef enum:
     KERNEL = 3
@@ -28,10 +29,11 @@ cdef class Convolution2d:
         self.out_channels = self.linear.n_outputs
         plan.allow((2 * TILE + RECEPTIVE_FIELD) * self.out_bins, self.out_channels)
 
-    cdef Matrix apply(self, Run* run, Matrix x, float* buffer) noexcept nogil:
-        cdef Matrix out = dense(buffer, (x.rows - KERNEL) // self.frame_step + 1, self.out_bins * self.out_channels)
+    cdef Matrix apply(self, Scratch* scratch, Matrix x) noexcept nogil:
+        """The result is taken from the caller's scratch memory."""
+        cdef Matrix out = take(scratch, (x.rows - KERNEL) // self.frame_step + 1, self.out_bins * self.out_channels)
         # With three frames interleaved bin by bin, each output's patch is contiguous and overlaps the next one's.
-        cdef Matrix strip = dense(run.spare, self.in_bins + 2 * self.padding, KERNEL * self.in_channels)
+        cdef Matrix strip = take(scratch, self.in_bins + 2 * self.padding, KERNEL * self.in_channels)
         cdef Matrix patches = Matrix(strip.data, self.out_bins, KERNEL * strip.columns, self.bin_step * strip.columns)
         cdef Py_ssize_t frame, line, index
         cdef Matrix unpadded = some_rows(strip, self.padding, self.in_bins), source, target
@@ -45,14 +47,14 @@ cdef class Convolution2d:
                         target.data[index * KERNEL] = source.data[index]
                 else:
                     copy(source, target)
-            self.linear.apply(patches, dense(row(out, frame), self.out_bins, self.out_channels), run.quantized, False)
-        swoosh_r(run, out)
+            project(scratch[0], self.linear, patches, dense(row(out, frame), self.out_bins, self.out_channels))
+        activate(scratch.cpu, SWOOSH_R, out)
         return out
 
 
 @cython.final
 cdef class FrontEnd:
-    def __init__(self, weights, Plan plan not None, Py_ssize_t n_mels):
+    def __init__(self, weights, Plan plan not None, StateLayout layout not None, Py_ssize_t n_mels):
         first, second, third = weights["convolutions"]
         self.first = Convolution2d(first, plan, n_mels, 1, frame_step=1, bin_step=1, padding=1)
         self.second = Convolution2d(
@@ -64,52 +66,50 @@ cdef class FrontEnd:
         cdef Py_ssize_t bins = self.third.out_bins, channels = self.third.out_channels
         self.depthwise = Depthwise(weights["depthwise"], channels)
         require(self.depthwise.taps.lines == self.depthwise.taps.per_line == 2 * REACH + 1, "the ConvNeXt block")
-        self.pointwise = FeedForward(weights["pointwise"], plan, TILE * bins, channels)
+        self.pointwise = FeedForward(weights["pointwise"], plan, TILE * bins, channels, SWOOSH_L)
         self.output = planned_linear(weights["output"], plan, TILE, bins * channels)
         self.norm = BiasNorm(weights["norm"], self.output.n_outputs)
-        self.cache = plan.reserve(2 * REACH, (bins + 2 * REACH) * channels)
+        self.cache = layout.reserve(2 * REACH, (bins + 2 * REACH) * channels)
         plan.allow(TILE + 2 * REACH, self.cache.columns)
-        plan.allow(plan.n_frames, self.output.n_outputs)
 
-    cdef Matrix apply(self, Run* run, Matrix mels, Py_ssize_t n_frames, bint starting) noexcept nogil:
-        """Embed `n_frames` frames. The state holds the planes on either side of the first, so none is made twice."""
-        cdef Matrix out = dense(run.features, n_frames, self.output.n_outputs), planes
+    cdef void apply(self, Scratch scratch, float* state, Matrix mels, bint starting, Matrix out) noexcept nogil:
+        """The state holds the planes on either side of the first frame, so none is made twice."""
+        cdef Matrix planes = take(&scratch, TILE + 2 * REACH, self.cache.columns)
         cdef Py_ssize_t first = 0, count
         if starting:
-            self._convolve(run, mels, 0, some_rows(cached(run, self.cache), REACH, REACH))
-        while first < n_frames:
-            count = min(n_frames - first, <Py_ssize_t>TILE)
-            planes = recall_past(run, self.cache, count)
-            self._convolve(run, mels, first + REACH, some_rows(planes, 2 * REACH, count))
-            keep_past(run, self.cache, planes)
-            self.output.apply(self._convnext(run, planes), some_rows(out, first, count), run.quantized, False)
+            self._convolve(scratch, mels, 0, some_rows(cached(state, self.cache), REACH, REACH))
+        while first < out.rows:
+            count = min(out.rows - first, <Py_ssize_t>TILE)
+            planes.rows = count + 2 * REACH
+            recall_past(state, self.cache, planes)
+            self._convolve(scratch, mels, first + REACH, some_rows(planes, 2 * REACH, count))
+            keep_past(state, self.cache, planes)
+            self._embed(scratch, planes, some_rows(out, first, count))
             first += count
-        self.norm.apply(run, out)
-        return out
+        self.norm.apply(scratch.cpu, out)
 
-    cdef void _convolve(self, Run* run, Matrix mels, Py_ssize_t first, Matrix planes) noexcept nogil:
+    cdef void _convolve(self, Scratch scratch, Matrix mels, Py_ssize_t first, Matrix planes) noexcept nogil:
         """Fill the planes from frame `first` on, with zeros in their margins and after the end of the input."""
         cdef Py_ssize_t count = min(planes.rows, convolved_frames(mels.rows) - first)
         clear(planes)
         if count <= 0:
             return
         cdef Matrix x = some_rows(mels, 2 * first, 2 * (count - 1) + RECEPTIVE_FIELD)
-        x = self.first.apply(run, x, run.projected)
-        x = self.second.apply(run, x, run.mixed)
-        x = self.third.apply(run, x, run.projected)
+        x = self.third.apply(&scratch, self.second.apply(&scratch, self.first.apply(&scratch, x)))
         copy(x, self._inside(some_rows(planes, 0, count)))
 
-    cdef Matrix _convnext(self, Run* run, Matrix planes) noexcept nogil:
-        cdef Py_ssize_t frame, count = planes.rows - 2 * REACH
+    cdef void _embed(self, Scratch scratch, Matrix planes, Matrix out) noexcept nogil:
+        """The ConvNeXt block and the projection."""
+        cdef Py_ssize_t frame, count = out.rows
         cdef Py_ssize_t bins = self.third.out_bins, channels = self.third.out_channels
-        cdef Matrix filtered = dense(run.mixed, count * bins, channels), out = dense(run.spare, count, bins * channels)
+        cdef Matrix filtered = take(&scratch, count * bins, channels), residual = take(&scratch, count, bins * channels)
         cdef Taps taps = self.depthwise.taps
         taps.line_stride = planes.stride
         for frame in range(count):
-            run.cpu.depthwise(row(planes, frame), taps, some_rows(filtered, frame * bins, bins))
-        copy(self._inside(some_rows(planes, REACH, count)), out)
-        self.pointwise.add(run, filtered, dense(out.data, count * bins, channels))
-        return out
+            scratch.cpu.depthwise(row(planes, frame), taps, some_rows(filtered, frame * bins, bins))
+        copy(self._inside(some_rows(planes, REACH, count)), residual)
+        self.pointwise.add(scratch, filtered, dense(residual.data, count * bins, channels))
+        project(scratch, self.output, residual, out)
 
     cdef Matrix _inside(self, Matrix planes) noexcept nogil:
         """The planes without their margins."""

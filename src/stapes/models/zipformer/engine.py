@@ -5,7 +5,6 @@ from pathlib import Path
 
 from stapes.errors import CannotAccelerateError
 from stapes.models.zipformer._encoder import Encoder, State
-from stapes.models.zipformer._memory import Workspace
 from stapes.models.zipformer.encoders import Chunking, Encode, EnterStage
 from stapes.nn import instruction_set
 from stapes.protocols import Floats, LoadSettings, Tree
@@ -23,20 +22,12 @@ class FusedEncoder:
         _check_chunking(self.chunking, metadata["weights"])
         self.width: int = metadata["weights"]["output"]["n_outputs"]
         self.most_chunks = self._encoder.most_chunks
-        # Streams borrow these for one pass, so their number follows the busy threads and not the open streams.
-        self._idle_workspaces: list[Workspace] = []
 
     def open(self) -> Encode:
         return partial(self._encode, state=State(self._encoder)) if self.chunking else self._encode
 
     def _encode(self, mels: Floats, enter_stage: EnterStage | None = None, state: State | None = None) -> Floats:
-        try:
-            workspace = self._idle_workspaces.pop()
-        except IndexError:
-            workspace = Workspace(self._encoder.plan)
-        encoded = self._encoder.encode(mels, state or State(self._encoder), workspace, enter_stage)
-        self._idle_workspaces.append(workspace)
-        return encoded
+        return self._encoder.encode(mels, state or State(self._encoder), enter_stage)
 
 
 def _check_chunking(chunking: Chunking | None, weights: Tree) -> None:
