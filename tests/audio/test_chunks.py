@@ -37,6 +37,7 @@ FORMS = {
     "(n, 1)": FLOATS[:, None],
     "(1, n)": FLOATS[None],
     "(n, 2)": np.stack([PCM, PCM], axis=1),
+    "opposite phase": np.stack([PCM, -PCM], axis=1),
     "(2, n)": np.stack([2 * FLOATS, 0 * FLOATS]),
 }
 
@@ -57,6 +58,21 @@ def test_cutting_changes_nothing(rate, size):
     assert len(whole) == round(len(FLOATS) * 16_000 / rate)
     for form in ("float32", "bytes", "(n, 2)"):
         np.testing.assert_array_equal(converted(cut(FORMS[form], size), rate), whole)
+
+
+@pytest.mark.parametrize("size", [2, 7, 160, 48_000])
+def test_a_channel_that_is_inverted_for_a_while_is_heard_however_it_is_cut(size):
+    voice = np.tile(FLOATS, 8)
+    hiss = np.random.default_rng(1).normal(0, 0.003, (len(voice), 2))
+    polarity = np.repeat([1, -0.9, -0.9, 1], len(voice) // 4)
+    stereo = np.stack([voice, voice * polarity], axis=1) + hiss
+    mono = converted(cut(stereo, size))
+    np.testing.assert_array_equal(mono, converted([stereo]))
+    np.testing.assert_allclose(mono[12_000:], voice[12_000:], atol=0.02)
+
+
+def test_unrelated_channels_are_averaged():
+    np.testing.assert_allclose(converted([np.stack([FLOATS, FLOATS[::-1]])])[99:], (FLOATS + FLOATS[::-1])[99:] / 2)
 
 
 def test_a_short_last_chunk_keeps_the_channels_of_the_earlier_ones():

@@ -2,9 +2,10 @@ import io
 import json
 import os
 import socket
+import subprocess
 import sys
-import wave
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -103,7 +104,57 @@ def test_a_truncated_file_gives_its_start_and_says_so(tmp_path, suffix, caplog):
     assert f"{path} is damaged" in caplog.text
 
 
-@pytest.mark.parametrize("suffix", ["flac", "m4a", "mp3"])
+@pytest.mark.parametrize(("suffix", "codec"), [("ac3", "ac3"), ("aac", "aac"), ("caf", "pcm_s16le"), ("avi", "mp3")])
+def test_a_cut_shows_in_the_last_packet_of_a_file_that_states_no_length(tmp_path, suffix, codec):
+    content = encode(tmp_path / f"a.{suffix}", codec, rate=48_000).read_bytes()
+    assert read(io.BytesIO(content))[1] is None
+    assert "cut short" in read(io.BytesIO(content[: len(content) // 2 + 50]))[1]
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3", "aac", "ogg", "wv"])
+def test_a_tag_at_the_end_is_no_damage(tmp_path, suffix):
+    path = encode(tmp_path / f"a.{suffix}", CODECS[suffix])
+    samples, damage = read(io.BytesIO(path.read_bytes() + b"TAG" + b"A title".ljust(125, b"\0")))
+    assert (len(samples) / RATE, damage) == (pytest.approx(SECONDS, abs=0.3), None)
+
+
+def test_an_ogg_file_cut_between_pages_says_so(tmp_path):
+    path = encode(tmp_path / "a.ogg", "libopus")
+    os.truncate(path, path.read_bytes().rindex(b"OggS"))
+    assert "cut short" in read(path)[1] == piped(path)[1]
+
+
+def with_size(wav, n_bytes):
+    """As a recorder leaves the header if it stops after so many bytes of samples, or as it starts it."""
+    data = wav.index(b"data") + 8
+    riff_size, data_size = (size.to_bytes(4, "little") for size in (data - 8 + n_bytes, n_bytes))
+    return wav[:4] + riff_size + wav[8 : data - 4] + data_size + wav[data:]
+
+
+@pytest.mark.parametrize("n_bytes", [0, 2, 2 * RATE])
+def test_a_wav_is_read_past_a_header_that_was_never_finished(tmp_path, n_bytes):
+    path = encode(tmp_path / "a.wav", "pcm_s16le")
+    path.write_bytes(with_size(path.read_bytes(), n_bytes))
+    for samples, damage in (read(path), piped(path)):
+        np.testing.assert_array_equal(samples, SPEECH)
+        assert damage is None
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codecs"),
+    [("ogg", ["libopus", "flac"]), ("ogg", ["libopus", "libopus"]), ("wav", ["pcm_s16le", "pcm_f32le"])],
+)
+def test_chained_recordings_are_all_read(tmp_path, suffix, codecs):
+    first = encode(tmp_path / f"1.{suffix}", codecs[0]).read_bytes()
+    second = encode(tmp_path / f"2.{suffix}", codecs[1], [SPEECH, SPEECH], "stereo", 48_000).read_bytes()
+    samples, damage = read(io.BytesIO(first + second))
+    assert (len(samples) / RATE, damage) == (pytest.approx(2 * SECONDS, abs=0.05), None)
+    assert likeness(samples[-len(SPEECH) :], SPEECH) > 0.95
+    samples, damage = read(io.BytesIO(first + second[:30]))
+    assert (len(samples) / RATE, "joined to it" in damage) == (pytest.approx(SECONDS, abs=0.05), True)
+
+
+@pytest.mark.parametrize("suffix", ["flac", "m4a", "mp3", "ogg"])
 def test_audio_after_a_hole_is_kept(tmp_path, suffix):
     data = bytearray(encode(tmp_path / f"a.{suffix}", CODECS[suffix]).read_bytes())
     data[len(data) * 3 // 8 : len(data) // 2] = bytes(len(data) // 2 - len(data) * 3 // 8)
@@ -143,15 +194,24 @@ def test_a_file_is_closed_as_soon_as_its_reader_leaves(tmp_path):
     assert file not in [link.resolve() for link in list(Path("/proc/self/fd").iterdir())]
 
 
-def test_a_pipe_is_read():
-    reading, writing = os.pipe()
-    with os.fdopen(writing, "wb") as pipe, io.BytesIO() as content:
-        with wave.open(content, "wb") as wav:
-            wav.setparams((1, 2, RATE, 0, "NONE", ""))
-            wav.writeframes((SPEECH[:8_000] * 32768).astype("<i2").tobytes())
-        pipe.write(content.getvalue())
-    with os.fdopen(reading, "rb") as pipe:
-        np.testing.assert_array_equal(read_samples(pipe), SPEECH[:8_000])
+def piped(path):
+    with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as process:
+        return read(process.stdout)
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [*CODECS.items(), ("mov", "pcm_s16le"), ("caf", "alac"), ("ts", "mp2")])
+def test_a_pipe_gives_what_the_file_does(tmp_path, suffix, codec):
+    path = encode(tmp_path / f"a.{suffix}", codec, rate=48_000)
+    (samples, damage), (expected, _) = piped(path), read(path)
+    assert (len(samples), damage) == (pytest.approx(len(expected), abs=RATE / 20), None)
+    np.testing.assert_allclose(samples[:-RATE], expected[: len(samples) - RATE], atol=1e-4)
+
+
+def test_a_wav_of_unknown_length_is_read_as_it_arrives(tmp_path):
+    content = with_size(encode(tmp_path / "a.wav", "pcm_s16le").read_bytes(), 0x7FFF_0000)
+    pipe = io.BytesIO(content + content * 10)
+    np.testing.assert_array_equal(next(iter(Recording(SimpleNamespace(read=pipe.read)))), SPEECH[:RATE])
+    assert pipe.tell() < len(content)
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.mp3", "a.txt"])

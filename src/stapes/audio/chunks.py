@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from stapes.audio._downmix import Downmixer
 from stapes.errors import ArgumentError, AudioError
 from stapes.protocols import SAMPLE_RATE, Floats, Samples
 
@@ -76,6 +77,7 @@ class ChunkConverter:
     def reset(self) -> None:
         self._odd_byte = b""
         self._axis = self._channels = 0
+        self._downmixer = Downmixer(self.sample_rate)
         if self._resampler:
             self._resampler.clear()
 
@@ -115,16 +117,7 @@ class ChunkConverter:
         if array.shape[self._axis] != self._channels:
             self._axis = channel_axis(array.shape)
             self._channels = array.shape[self._axis]
-        return mix_down(floats.T if self._axis else floats)
-
-
-def mix_down(channels: Floats) -> Floats:
-    """Average `[channels, frames]`. Unlike `mean`, this adds in one order whatever the array's shape and strides."""
-    total: Floats = channels[0].copy()
-    for index in range(1, len(channels)):
-        total += channels[index]
-    total /= len(channels)
-    return total
+        return self._downmixer.mix(floats.T if self._axis else floats)
 
 
 def _checked(floats: NDArray[Any]) -> NDArray[Any]:

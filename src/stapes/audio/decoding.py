@@ -1,6 +1,5 @@
 """Decoding any media file in blocks. This is the one module that imports FFmpeg."""
 
-import io
 from collections.abc import Iterator
 from typing import Any, BinaryIO, cast
 
@@ -9,25 +8,27 @@ import numpy as np
 from av.container import InputContainer
 from av.filter import Graph
 
+from stapes.audio._downmix import Downmixer
 from stapes.audio._interruptible import InterruptibleFile
-from stapes.audio.chunks import mix_down
+from stapes.audio.parts import Part, open_parts
 from stapes.errors import AudioError
-from stapes.protocols import Floats
+from stapes.protocols import SAMPLE_RATE, Floats
 
 # FFmpeg reads the file through Python and may open nothing itself, so a playlist leads nowhere.
 _OPEN_NOTHING = {"protocol_whitelist": "none"}
 # Left alone, FFmpeg searches a WAV's samples for a disguised codec for longer than a short clip takes to transcribe.
 _PROBE_BRIEFLY = {"max_probe_packets": "2"}
+_IGNORE_LENGTH = {"ignore_length": "1"}
 # Windows writes tags in its own code page. PyAV 19 accepts those unasked, but does not run on Python 3.11.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
 _SLACK_SECONDS = 0.25
 """Headers and timestamps of sound files are off by less than this."""
 _LONGEST_GAP_SECONDS = 600.0
 """A longer jump in the timestamps is a clock that was reset, not missing audio."""
-_UNKNOWN_WAV_SIZE = 0x7F00_0000
-"""Programs that write a WAV to a pipe claim about 2 or 4 GB."""
-_OGG_PAGE = b"OggS\0"
-_LONGEST_OGG_PAGE = 65_307
+_MAY_END_IN_TAGS = ("mp3", "wav")
+"""Formats in which a last packet that cannot be decoded does not show a cut."""
+_SIZED_PACKETS = ("caf", "mpegts")
+"""Formats in which FFmpeg marks a last packet as corrupt only if some of it is missing."""
 _CENTRE_WEIGHT = 3
 
 
@@ -36,6 +37,8 @@ class MediaFile:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
+        self._position = 0.0
+        self._framer = _Framer()
         self.damage: list[str] = []
         self.seconds: float | None = None
         """The length that the file claims, once reading has begun."""
@@ -43,43 +46,51 @@ class MediaFile:
     def blocks(self) -> Iterator[tuple[Floats, int]]:
         """Yield about a second of mono audio at a time, with its sample rate."""
         try:
-            header, cut_short = _inspect(self._file)
-            options = _OPEN_NOTHING | _PROBE_BRIEFLY if header[8:12] == b"WAVE" else _OPEN_NOTHING
-            with (
-                InterruptibleFile(self._file) as file,
-                av.open(file, "r", container_options=options, **_ANY_TAGS) as container,
-            ):
-                yield from self._decode(container, cut_short)
+            with open_parts(self._file) as parts:
+                for part in parts:
+                    yield from self._read_part(part, optional=part is not parts[0])
         except (av.FFmpegError, OSError) as error:
             raise AudioError(f"not audio in a known format, or damaged ({error.strerror or error})") from error
 
-    def _decode(self, container: InputContainer, cut_short: bool) -> Iterator[tuple[Floats, int]]:
+    def _read_part(self, part: Part, *, optional: bool) -> Iterator[tuple[Floats, int]]:
+        options = _OPEN_NOTHING | (_PROBE_BRIEFLY if part.is_wav else {})
+        options |= _IGNORE_LENGTH if part.outruns_header else {}
+        try:
+            with (
+                InterruptibleFile(part.file) as file,
+                av.open(file, "r", container_options=options, **_ANY_TAGS) as container,
+            ):
+                yield from self._decode(container, part)
+        except av.FFmpegError:
+            if not optional:
+                raise
+            self.damage.append(f"the recording joined to it at {self._position:.1f} s cannot be read")
+
+    def _decode(self, container: InputContainer, part: Part) -> Iterator[tuple[Floats, int]]:
         track = _Track(container)
-        self.seconds = track.claimed_seconds
-        mixer = _Mixer()
-        origin = (container.start_time or 0) / av.time_base
-        position = 0.0
+        self.seconds = track.claimed_seconds and self._position + track.claimed_seconds
+        origin = (container.start_time or 0) / av.time_base - self._position
         for frame in track.frames():
             # Silence stands in for missing audio, so that later words keep their times.
-            gap = frame.time - origin - position if frame.time is not None else 0.0
+            gap = frame.time - origin - self._position if frame.time is not None else 0.0
             if gap > _SLACK_SECONDS:
-                if position:
-                    self.damage.append(f"{gap:.1f} s of audio is missing at {position:.1f} s")
+                if self._position:
+                    self.damage.append(f"{gap:.1f} s of audio is missing at {self._position:.1f} s")
                 if gap > _LONGEST_GAP_SECONDS:
                     origin += gap
                 else:
-                    yield from mixer.flush()
+                    yield from self._framer.flush()
                     yield from _silence(gap, frame.rate)
-                    position += gap
-            position += frame.samples / frame.rate
-            yield from mixer.push(frame)
-        yield from mixer.flush()
+                    self._position += gap
+            self._position += frame.samples / frame.rate
+            yield from self._framer.push(frame)
+        yield from self._framer.flush()
 
-        if not position and track.unreadable_bytes:
+        if not self._position and track.unreadable_bytes:
             raise AudioError("none of its audio can be decoded")
-        if cut_short or track.ends_early(origin + position):
-            self.damage.append(f"it is cut short at {position:.1f} s")
-        elif not self.damage and track.unreadable_bytes * position > _SLACK_SECONDS * track.total_bytes:
+        if part.cut_short or track.ends_early(origin + self._position):
+            self.damage.append(f"it is cut short at {self._position:.1f} s")
+        elif not self.damage and track.unreadable_bytes * self._position > _SLACK_SECONDS * track.total_bytes:
             self.damage.append(f"{track.unreadable_bytes} bytes of its audio cannot be decoded")
 
 
@@ -106,9 +117,10 @@ class _Track:
         except av.FFmpegError:
             if not self.total_bytes:
                 raise
-            self._broke_off = True
+            self._broke_off = not self.claimed_seconds  # A stated length tells a cut from a tag at the end.
 
     def _decode_packets(self) -> Iterator[av.AudioFrame]:
+        name, was_corrupt = self._container.format.name, False
         for packet in self._container.demux():
             if packet.stream is not self._stream:
                 if packet.pts is not None and packet.time_base:
@@ -117,9 +129,16 @@ class _Track:
                 continue
             self.total_bytes += packet.size
             try:
-                yield from self._stream.decode(packet)
+                frames = self._stream.decode(packet)
+                broken = any(frame.is_corrupt for frame in frames)
             except av.FFmpegError:
+                frames, broken = [], True
                 self.unreadable_bytes += packet.size
+            if packet.size and name not in _MAY_END_IN_TAGS:
+                corrupt = packet.is_corrupt and name in _SIZED_PACKETS
+                self._broke_off = broken or corrupt or was_corrupt  # FFmpeg's parsers may mark the last but one.
+                was_corrupt = corrupt
+            yield from frames
 
     def ends_early(self, end: float) -> bool:
         if self._broke_off or not self.claimed_seconds:
@@ -131,7 +150,7 @@ class _Track:
         return end < self.claimed_seconds - _SLACK_SECONDS
 
 
-class _Mixer:
+class _Framer:
     """Gathers frames into mono blocks. Their format may change along the way, as in joined files.
 
     It counts samples to know when a block is ready. PyAV's resampler instead pulls until an exception says that none
@@ -142,22 +161,24 @@ class _Mixer:
         self._format: tuple[str, str, int] | None = None
         self._to_floats: Graph | None = None
         self._n_held = 0
+        self._downmixer = Downmixer(SAMPLE_RATE)
 
     def push(self, frame: av.AudioFrame) -> Iterator[tuple[Floats, int]]:
         frame_format = (frame.format.name, frame.layout.name, frame.rate)
         if self._to_floats is None or frame_format != self._format:
             yield from self.flush()
             self._format, self._to_floats = frame_format, _float_converter(*frame_format)
+            self._downmixer = Downmixer(frame.rate)
         frame.pts = None
         self._to_floats.push(frame)
         n_blocks, self._n_held = divmod(self._n_held + frame.samples, frame.rate)
         for _ in range(n_blocks):
-            yield _to_mono(cast(av.AudioFrame, self._to_floats.pull()))
+            yield _to_mono(cast(av.AudioFrame, self._to_floats.pull()), self._downmixer)
 
     def flush(self) -> Iterator[tuple[Floats, int]]:
         if self._to_floats and self._n_held:
             self._to_floats.push(None)
-            yield _to_mono(cast(av.AudioFrame, self._to_floats.pull()))
+            yield _to_mono(cast(av.AudioFrame, self._to_floats.pull()), self._downmixer)
         self._to_floats, self._n_held = None, 0
 
 
@@ -172,44 +193,15 @@ def _float_converter(sample_format: str, layout: str, rate: int) -> Graph:
     return graph
 
 
-def _to_mono(frame: av.AudioFrame) -> tuple[Floats, int]:
+def _to_mono(frame: av.AudioFrame, downmixer: Downmixer) -> tuple[Floats, int]:
     names = [channel.name for channel in frame.layout.channels]
     channels = np.asarray(frame.to_ndarray(), np.float32).reshape(-1, len(names)).T
     if len(names) > 2 and "FC" in names:
         # Dialogue is in the centre. No channel is dropped, because multitrack recordings get surround names too.
         channels = channels[[*range(len(names)), *[names.index("FC")] * (_CENTRE_WEIGHT - 1)]]
-    mono = mix_down(channels)
-    if len(names) == 2 and np.abs(mono).max() < 0.05 * np.abs(channels[0]).max():
-        mono = channels[0].copy()  # A miswired microphone inverts one channel, and the two cancel.
-    return mono, frame.rate
+    return downmixer.mix(channels), frame.rate
 
 
 def _silence(seconds: float, rate: int) -> Iterator[tuple[Floats, int]]:
     for remaining in range(round(seconds * rate), 0, -rate):
         yield np.zeros(min(remaining, rate), np.float32), rate
-
-
-def _inspect(file: BinaryIO) -> tuple[bytes, bool]:
-    """A file's first bytes and whether it is cut short, if it can be rewound."""
-    if not (isinstance(file, io.IOBase) and file.seekable()):
-        return b"", False
-    start = file.tell()
-    header = file.read(32)
-    size = file.seek(0, io.SEEK_END) - start
-    file.seek(start + max(size - _LONGEST_OGG_PAGE, 0))
-    _, _, last_page = file.read().rpartition(_OGG_PAGE)
-    file.seek(start)
-    if not header:
-        raise AudioError("it is empty" if start == 0 else "it is open at its end; rewind it with seek(0)")
-    return header, _is_cut(header, size, last_page)
-
-
-def _is_cut(header: bytes, size: int, last_page: bytes) -> bool:
-    """FFmpeg takes the length of a WAV or Ogg file from the bytes that are there, so it never finds one cut short."""
-    if header.startswith(_OGG_PAGE):
-        # After the mark come 21 bytes, the number of segments, the size of each, and the segments.
-        count = int.from_bytes(last_page[21:22])
-        return len(last_page) < 22 + count + sum(last_page[22 : 22 + count])
-    claimed = int.from_bytes(header[4:8], "little")
-    bytes_per_second = int.from_bytes(header[28:32], "little")
-    return header.startswith(b"RIFF") and size + _SLACK_SECONDS * bytes_per_second < claimed < _UNKNOWN_WAV_SIZE
