@@ -30,7 +30,7 @@ from benchmarks.data import (
 )
 from benchmarks.servers import STAPES, serving
 from stapes.bench.display import duration, figure
-from stapes.bench.engines import open_engine
+from stapes.bench.peers import open_engine
 from stapes.bench.setups import PEER_OF_FAMILY, UNTOUCHED, Setup, peer_setup
 from stapes.bench.speed import median_seconds, pieces_of
 from stapes.nn.timing import record_steps

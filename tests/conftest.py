@@ -8,6 +8,7 @@ from hypothesis import settings
 from stapes.nn import instruction_sets
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # The reference packages import onnxruntime themselves.
+os.environ["STAPES_STRICT"] = "1"
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with Ctrl-C ignored.
 

@@ -55,7 +55,7 @@ def test_a_missing_file_is_named(folder):
 
 def test_two_models_in_one_folder_are_refused(folder):
     for name in ("model.safetensors", "config.json", "tokenizer.json"):
-        (folder / name).write_text("{}")
+        (folder / name).write_text('{"model_type": "whisper"}')
     with pytest.raises(ModelError, match="several models"):
         stapes.load(folder)
 

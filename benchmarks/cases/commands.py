@@ -15,7 +15,7 @@ from benchmarks import ROOT
 from benchmarks.data import MINIATURES, converted_whisper, miniature_speech, read_speech, standin, write_audio
 from benchmarks.figures import Figure, Figures, beside, case, speedup
 from benchmarks.servers import STAPES, Server, at_real_pace, serving
-from stapes.bench.engines import open_engine
+from stapes.bench.peers import open_engine
 from stapes.bench.setups import Setup
 from stapes.bench.speed import median_seconds, pieces_of
 from stapes.protocols import Samples

@@ -10,8 +10,8 @@ from stapes.audio.chunks import Chunk, ChunkConverter
 from stapes.audio.recording import Audio, Progress, Recording
 from stapes.errors import ArgumentError, StreamFinishedError
 from stapes.models.sortformer.activity import ActivityStream
-from stapes.models.sortformer.files import Sortformer
 from stapes.models.sortformer.geometry import Geometry, Latency, geometry_for
+from stapes.models.sortformer.loading import Sortformer
 from stapes.nn.median import MedianStream
 from stapes.pipeline.speakers.options import TurnOptions
 from stapes.pipeline.speakers.turns import TurnStream

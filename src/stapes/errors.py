@@ -1,6 +1,7 @@
 """What stapes raises. Each error is also the built-in that a caller would expect."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -48,12 +49,22 @@ class CannotAccelerateError(ModelError):
     """A faster form of a model does not apply to its files or disagrees with them; the message says why."""
 
 
+def is_strict() -> bool:
+    """Whether STAPES_STRICT asks for unexpected exceptions as they are, with no message or fallback to hide them."""
+    return os.environ.get("STAPES_STRICT", "") not in ("", "0")
+
+
 @contextmanager
-def blaming_model(source: object) -> Iterator[None]:
+def blaming_model(source: object, kinds: Sequence[type[Exception]] = (LookupError, ValueError)) -> Iterator[None]:
     """Wrap code that relies on a model's structure. A valid graph can be odd in more ways than checks could name."""
     try:
         yield
-    except StapesError:
+    except (StapesError, MemoryError, OSError):
         raise
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise ModelError(f"{source} is not built as its kind of model is ({error!r:.200}); get it again") from error
+    except tuple(kinds) as error:
+        if is_strict():
+            raise
+        raise ModelError(
+            f"stapes met an unexpected {error!r:.200} in {source}. Either that is built in an unusual way, "
+            "or this is a fault in stapes; STAPES_STRICT=1 shows where"
+        ) from error

@@ -1,34 +1,31 @@
-"""Loading a model: the table of families, and the assembly of what they return."""
+"""Loading a model: the table of families, and the way from its name to a recognizer or a diarizer."""
 
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from stapes.arguments import check_count, check_flag
-from stapes.errors import ArgumentError
+from stapes.errors import ArgumentError, blaming_model
 from stapes.nn.threads import default_threads
 from stapes.protocols import LoadSettings, Precision, SpeechModel
 from stapes.recognizer import Recognizer
 from stapes.sources.catalog import CATALOG, DEFAULT_DIARIZER, DEFAULT_MODEL
-from stapes.sources.locating import ModelFiles, locate
+from stapes.sources.folder import ModelFiles
+from stapes.sources.locating import locate
 
 if TYPE_CHECKING:
     from stapes.diarizer import Diarizer
 
 MAX_THREADS = 256
 
-# Each family's name, as the catalogue has it, and its module that satisfies `Family`. Where a folder holds two
-# forms of one model, the earlier family runs it; Whisper claims any safetensors, so it stays last.
-SPEECH_FAMILIES: dict[str, str] = {
-    "zipformer": "stapes.models.zipformer.files",
-    "canary": "stapes.models.canary.files",
-    "cohere": "stapes.models.cohere.files",
-    "whisper": "stapes.models.whisper.files",
-}
-DIARIZER_FAMILIES = {"sortformer": "stapes.models.sortformer.files"}
+# Each is a folder of `stapes.models`, in which `files` satisfies `FamilyFiles` and `loading` has `load(files)`.
+# Where two families claim the same files, the earlier one runs them.
+SPEECH_FAMILIES = ("zipformer", "whisper", "canary", "cohere")
+DIARIZER_FAMILIES = ("sortformer",)
 
 
 def load(
@@ -46,7 +43,7 @@ def load(
     at most 4. `accelerate=False` runs the published graphs untouched. `providers` are onnxruntime's.
     """
     found = locate(model, SPEECH_FAMILIES, check_settings(precision, variant, threads, accelerate, providers))
-    speech_model: SpeechModel = found.load()
+    speech_model: SpeechModel = _load_files(found)
     info = speech_model.info
     if not info.languages and found.source in CATALOG:
         info = replace(info, languages=CATALOG[found.source].languages)
@@ -66,13 +63,18 @@ def load_diarizer(
     from stapes.diarizer import Diarizer
 
     found = locate(model, DIARIZER_FAMILIES, check_settings(precision, variant, threads, accelerate, providers))
-    return Diarizer(found.load(), _reloader(load_diarizer, found, threads))
+    return Diarizer(_load_files(found), _reloader(load_diarizer, found, threads))
 
 
 def is_diarizer(model: str) -> bool:
-    """Whether a catalogue name, a hub id or a path is Sortformer's, judging by its name and those of its files."""
+    """Whether a catalogue name, a hub id or a path is Sortformer's, going by its name and those of its files."""
     names = [Path(model).name, *(file.name for file in Path(model).glob("*.onnx"))]
     return any("sortformer" in name.lower() for name in names)
+
+
+def _load_files(files: ModelFiles) -> Any:
+    with blaming_model(files.source):
+        return import_module(f"stapes.models.{files.family}.loading").load(files)
 
 
 def _reloader(loader: Callable[..., Any], found: ModelFiles, threads: int | None) -> Callable[[], Any]:

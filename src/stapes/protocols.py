@@ -1,13 +1,12 @@
 """The seam between the public API and the model families.
 
-A family's `files` module satisfies `Family` and loads a `SpeechModel`. For each recording or live stream, a model that
+A family's `loading` module returns a `SpeechModel`. For each recording or live stream, a model that
 streams opens a `Transcriber`. Any other opens a `PieceModel`, of which `pipeline` makes a `Transcriber`.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final, Literal, Protocol, TypeAlias, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, Final, Literal, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -142,19 +141,3 @@ class SpeechModel(Protocol):
 
     def open(self, request: Request) -> Transcriber | PieceModel:
         """Start decoding, or raise `ArgumentError` for a request that the model cannot honour."""
-
-
-Model_co = TypeVar("Model_co", covariant=True)
-
-
-class Family(Protocol[Model_co]):
-    """A family's `files` module, which imports nothing heavy until `load` is called."""
-
-    def select_files(self, names: Sequence[str], settings: LoadSettings) -> list[str]:
-        """Pick the files needed from the relative POSIX paths in a folder or hub repository.
-
-        Return nothing if they are not this family's, and raise if they are but are incomplete or ambiguous.
-        """
-
-    def load(self, folder: Path, names: Sequence[str], settings: LoadSettings) -> Model_co:
-        """Load the files that `select_files` picked."""

@@ -5,7 +5,8 @@ import pytest
 
 from stapes.bench import speed
 from stapes.bench.comparison import describe
-from stapes.bench.engines import Engine, Heard, open_engine
+from stapes.bench.engines import Engine, Heard
+from stapes.bench.peers import open_engine
 from stapes.bench.setups import Setup, peer_setup
 from stapes.bench.startup import start_afresh
 from stapes.nn.timing import record_steps

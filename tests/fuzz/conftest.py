@@ -60,7 +60,8 @@ class SmallModel:
 
 
 @pytest.fixture(params=["zipformer-streaming", "zipformer-offline", "canary", "cohere", "whisper", "sortformer"])
-def model(request, tmp_path, empty_cache):
+def model(request, tmp_path, empty_cache, monkeypatch):
+    monkeypatch.delenv("STAPES_STRICT")  # What a user gets is the point.
     yield SmallModel(request.param, tmp_path / "model")
     shutil.rmtree(tmp_path)  # A long run would fill the disk.
 

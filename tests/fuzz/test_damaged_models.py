@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from stapes import StapesError
-from stapes.sources.identity import checksum, text_checksum
+from stapes.sources.manifest import checksum, text_checksum
 
 from fuzzing import damage_bytes, damage_file, damage_tree, seeds
 
@@ -46,10 +46,10 @@ def test_a_damaged_cache_is_rebuilt_or_refused(model, empty_cache, random):
 def damage_behind_right_checksums(random, entry):
     """As another build of the same version could leave an entry."""
     manifest = json.loads(json.loads((entry / "manifest.json").read_bytes())["body"])
-    if manifest["files"] and random.random() < (0.2 if manifest["metadata"] else 0.7):
+    if manifest["files"] and random.random() < 0.8:
         name = random.choice(sorted(manifest["files"]))
         damage_file(random, entry / name)
-        manifest["files"][name] = checksum(entry / name)
+        manifest["files"][name][1] = checksum(entry / name)
     else:
         print(damage_tree(random, manifest))
     body = json.dumps(manifest)

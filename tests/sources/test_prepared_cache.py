@@ -3,33 +3,41 @@ import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from stapes.errors import CannotAccelerateError, StorageError
-from stapes.sources import cache, identity
-from stapes.sources.arrays import map_arrays, write_arrays
+from stapes.sources import cache, manifest
+from stapes.sources.store import Store
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
 
 class Model:
-    """Its prepared form is its text in capitals."""
+    """A recipe whose prepared form is its text in capitals."""
 
     def __init__(self, file):
-        self.file, self.n_builds = file, 0
+        self.file, self.sources, self.n_builds = file, [file], 0
         file.write_text("weights")
 
-    def build(self, folder):
+    def build(self, store):
         self.n_builds += 1
-        (folder / "upper").write_text(self.file.read_text().upper())
-        return {"name": "upper"}
+        (store.folder / "upper").write_text(self.file.read_text().upper())
+        return {"text": store.folder / "upper"}
 
-    def load(self, recipe="upper-1", build=None):
-        return cache.load_prepared(
-            recipe, [self.file], build or self.build, lambda folder, metadata: (folder / metadata["name"]).read_text()
+    def recipe(self, name="upper-1", build=None):
+        return SimpleNamespace(
+            name=name,
+            sources=self.sources,
+            build=build or self.build,
+            open=lambda tree: tree["text"].read_text(),
+            fall_back=lambda reason: self.file.read_text(),
         )
+
+    def load(self, name="upper-1", build=None):
+        return cache.load_prepared(self.recipe(name, build))
 
 
 @pytest.fixture
@@ -57,7 +65,7 @@ def test_a_model_that_was_only_touched_is_not_built_again(model):
     assert (model.load(), model.n_builds) == ("WEIGHTS", 1)
 
 
-@pytest.mark.parametrize("file", ["upper", "manifest.json"])
+@pytest.mark.parametrize("file", ["upper", "tree.json", "manifest.json"])
 @pytest.mark.parametrize("damage", [lambda data: data[:3], lambda data: data[:-4] + b"0" + data[-3:], None])
 def test_a_damaged_entry_is_built_again(model, file, damage):
     model.load()
@@ -69,14 +77,14 @@ def test_a_damaged_entry_is_built_again(model, file, damage):
 def test_a_new_recipe_or_environment_replaces_the_entry(model, monkeypatch):
     model.load("upper-1")
     model.load("upper-2")
-    monkeypatch.setattr(cache, "environment", lambda: "another CPU")
+    monkeypatch.setattr(manifest, "environment", lambda: "another CPU")
     model.load("upper-2")
     assert (model.n_builds, [entry.recipe for entry in cache.entries()]) == (3, ["upper-2"])
 
 
 def test_a_refusal_is_remembered(model):
-    def refuse(folder):
-        model.build(folder)
+    def refuse(store):
+        model.build(store)
         raise CannotAccelerateError("an odd graph")
 
     for _ in range(2):
@@ -86,9 +94,9 @@ def test_a_refusal_is_remembered(model):
 
 
 def test_loads_at_the_same_time_share_one_build(model):
-    def slowly(folder):
+    def slowly(store):
         time.sleep(0.05)
-        return model.build(folder)
+        return model.build(store)
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(lambda _: model.load(build=slowly), range(4))) == {"WEIGHTS"}
@@ -98,14 +106,14 @@ def test_loads_at_the_same_time_share_one_build(model):
 def test_an_unwritable_cache_prepares_elsewhere_and_leaves_nothing(model, empty_cache, caplog):
     empty_cache.write_text("a file where the folder should be")
     folders = []
-    assert model.load(build=lambda folder: folders.append(folder) or model.build(folder)) == "WEIGHTS"
+    assert model.load(build=lambda store: folders.append(store.folder) or model.build(store)) == "WEIGHTS"
     assert not folders[0].exists()
     assert "prepared on every load" in caplog.text
 
 
 def test_no_room_anywhere_is_explained_and_leaves_nothing(model):
-    def fill(folder):
-        model.build(folder)
+    def fill(store):
+        model.build(store)
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with pytest.raises(StorageError, match=r"No space.*STAPES_CACHE"):
@@ -126,7 +134,7 @@ def test_entries_of_deleted_models_and_of_killed_builds_do_not_pile_up(model, tm
 
 def test_an_upgrade_clears_only_the_entries_of_the_old_version(model, monkeypatch):
     model.load("renamed-since-1")
-    monkeypatch.setattr(identity, "__version__", "99.0")
+    monkeypatch.setattr(manifest, "__version__", "99.0")
     model.load("lower-1")
     model.load("upper-1")
     assert [entry.recipe for entry in cache.entries()] == ["lower-1", "upper-1"]
@@ -137,9 +145,8 @@ def test_a_tree_of_arrays_comes_back_aligned_and_read_only(tmp_path):
         "size": 3,
         "parts": [np.arange(3, dtype=np.int8), {"matrix": np.arange(6, dtype=np.float32).reshape(2, 3).T}],
     }
-    with (tmp_path / "arrays").open("wb") as file:
-        stored = write_arrays(file, tree)
-    mapped = map_arrays(tmp_path / "arrays", stored)
+    store = Store(tmp_path)
+    mapped = store.read(store.write(tree))
     np.testing.assert_equal(mapped, tree)
     matrix = mapped["parts"][1]["matrix"]
     assert (matrix.ctypes.data % 64, matrix.flags.writeable, matrix.flags.c_contiguous) == (0, False, True)

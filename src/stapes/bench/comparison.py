@@ -7,7 +7,8 @@ from statistics import median
 from typing import TypeAlias
 
 from stapes.bench.clips import Clip, spread_over
-from stapes.bench.engines import Engine, open_engine, open_stapes
+from stapes.bench.engines import Engine, open_stapes
+from stapes.bench.peers import open_engine
 from stapes.bench.report import Delay, Machine, Mode, Report, Result, Startup
 from stapes.bench.setups import Setup, peer_setup
 from stapes.bench.speed import Stopwatch, measure_delay, taking_turns

@@ -1,17 +1,15 @@
 """One shape for everything that is timed, and stapes in that shape."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from stapes._version import __version__
-from stapes.bench.setups import UNTOUCHED, Setup
-from stapes.errors import ArgumentError, ModelError
+from stapes.bench.setups import Setup
+from stapes.errors import ArgumentError
 from stapes.protocols import SAMPLE_RATE, Samples
 from stapes.results import ModelInfo, Turn
 from stapes.text.spacing import join_texts
@@ -53,23 +51,6 @@ class Engine(ABC):
     def open(self, language: str | None) -> Live:
         """An engine that cannot stream starts when the audio ends."""
         return _Collector(lambda samples: self.run(samples, language))
-
-
-def open_engine(setup: Setup) -> Engine:
-    if setup.engine == "stapes":
-        return open_stapes(setup)
-    if setup.engine == UNTOUCHED:
-        try:
-            return open_stapes(setup)
-        except ArgumentError:  # This precision is of our own making, so the published one is the baseline.
-            return open_stapes(replace(setup, precision="auto"))
-    from stapes.bench.peers import PEER_ENGINES
-
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Peers import onnxruntime themselves.
-    try:
-        return PEER_ENGINES[setup.engine](setup)
-    except Exception as error:  # Each has errors of its own.
-        raise ModelError(f"{setup.engine} cannot load {setup.model}: {' '.join(str(error).split())}") from error
 
 
 def open_stapes(setup: Setup) -> "StapesEngine":

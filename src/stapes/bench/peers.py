@@ -1,14 +1,17 @@
 """Other runtimes, each used as its own documentation shows and otherwise left at its defaults."""
 
 import math
+import os
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from stapes.bench.engines import Engine, Heard, Live
-from stapes.bench.setups import Chunks, Setup
+from stapes.bench.engines import Engine, Heard, Live, open_stapes
+from stapes.bench.setups import UNTOUCHED, Chunks, Setup
+from stapes.errors import ArgumentError, ModelError
 from stapes.protocols import SAMPLE_RATE, Samples
 
 _HOP = SAMPLE_RATE // 100
@@ -111,3 +114,18 @@ PEER_ENGINES: dict[str, Callable[[Setup], Engine]] = {
     "onnx-asr": OnnxAsr,
     "faster-whisper": FasterWhisper,
 }
+
+
+def open_engine(setup: Setup) -> Engine:
+    if setup.engine == "stapes":
+        return open_stapes(setup)
+    if setup.engine == UNTOUCHED:
+        try:
+            return open_stapes(setup)
+        except ArgumentError:  # This precision is of our own making, so the published one is the baseline.
+            return open_stapes(replace(setup, precision="auto"))
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Peers import onnxruntime themselves.
+    try:
+        return PEER_ENGINES[setup.engine](setup)
+    except Exception as error:  # Each has errors of its own.
+        raise ModelError(f"{setup.engine} cannot load {setup.model}: {' '.join(str(error).split())}") from error

@@ -76,18 +76,16 @@ def _converted_name(model: str) -> str:
 
 
 def _published_files(setup: Setup, family: str) -> tuple[Path, ...]:
-    from stapes.loading import SPEECH_FAMILIES, check_settings
+    from stapes.loading import check_settings
     from stapes.sources.locating import locate
 
     settings = check_settings(setup.precision, setup.variant, setup.threads, accelerate=False, providers=None)
-    bundle = locate(setup.model, {family: SPEECH_FAMILIES[family]}, settings)
-    return tuple(bundle.folder / name for name in bundle.names)
+    return tuple(locate(setup.model, [family], settings).paths)
 
 
 def _read_chunks(encoder: Path) -> Chunks:
-    import onnx
-
     from stapes.models.zipformer.streaming import LEAD_IN_SECONDS, TAIL_SECONDS
+    from stapes.onnx.files import read_metadata
 
-    metadata = {entry.key: entry.value for entry in onnx.load(encoder, load_external_data=False).metadata_props}
+    metadata = read_metadata(encoder)
     return Chunks(int(metadata["T"]), int(metadata["decode_chunk_len"]), LEAD_IN_SECONDS, TAIL_SECONDS)

@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from stapes.bench.engines import open_engine
+from stapes.bench.peers import open_engine
 from stapes.bench.setups import Setup
 from stapes.errors import ModelError
 from stapes.protocols import SAMPLE_RATE, Samples

@@ -33,7 +33,7 @@ def models(clear: bool, remove: str | None) -> None:
     if remove:
         repository = CATALOG[remove].repository if remove in CATALOG else remove
         downloads = [snapshot for snapshot in downloads if snapshot.repository == repository]
-        folders = [snapshot.folder for snapshot in downloads] or [Path(remove).absolute()]
+        folders = [snapshot.path for snapshot in downloads] or [Path(remove).absolute()]
         prepared = [entry for entry in prepared if clear or any(_is_from(entry, folder) for folder in folders)]
         if not (downloads or prepared):
             raise ModelNotFoundError(f"nothing is stored for {remove}; `stapes models` shows what is")
@@ -90,7 +90,7 @@ def _is_from(entry: "Entry", folder: Path) -> bool:
 
 def _origin(entry: "Entry", downloads: Sequence["Snapshot"]) -> str:
     for snapshot in downloads:
-        if _is_from(entry, snapshot.folder):
+        if _is_from(entry, snapshot.path):
             return snapshot.repository
     return os.path.commonpath([source.parent for source in entry.sources]) if entry.sources else entry.folder.name
 

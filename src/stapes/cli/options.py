@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from stapes.cli.terminal import say
 from stapes.models.sortformer.geometry import LATENCIES
-from stapes.results import ModelInfo
 from stapes.sources.catalog import DEFAULT_DIARIZER, DEFAULT_MODEL
 
 if TYPE_CHECKING:
@@ -108,9 +106,7 @@ def wants_speakers(given: dict[str, Any]) -> bool:
 def load_recognizer(given: dict[str, Any]) -> "Recognizer":
     from stapes.loading import load
 
-    recognizer = load(**load_arguments(given))
-    _mention_fallback(recognizer.info, given)
-    return recognizer
+    return load(**load_arguments(given))
 
 
 def load_configured_diarizer(arguments: dict[str, Any], given: dict[str, Any]) -> "Diarizer":
@@ -118,10 +114,4 @@ def load_configured_diarizer(arguments: dict[str, Any], given: dict[str, Any]) -
     from stapes.loading import load_diarizer
 
     diarizer = load_diarizer(**arguments)
-    _mention_fallback(diarizer.info, given)
     return diarizer.using(latency=given["latency"], max_speakers=given["max_speakers"])
-
-
-def _mention_fallback(info: ModelInfo, given: dict[str, Any]) -> None:
-    if given["accelerate"] and info.fallback_reason:
-        say(f"using a slower engine: {info.fallback_reason}")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.errors import ArgumentError, ModelError
+from stapes.errors import ArgumentError, CannotAccelerateError, ModelError
 from stapes.protocols import LoadSettings
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read once, while the library loads.
@@ -48,7 +48,8 @@ class Session:
 
         Planning memory saves a few percent, but keeps a plan for each shape of input for ever, so it suits few shapes.
         """
-        self.name = name or (str(graph) if isinstance(graph, Path) else "the prepared graph")
+        self._is_ours = isinstance(graph, bytes) and not name
+        self.name = "the prepared graph" if self._is_ours else name or str(graph)
         check_providers(settings.providers)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = settings.threads
@@ -67,7 +68,7 @@ class Session:
             self.outputs = _ports(self._session.get_outputs())
             self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         except Exception as error:  # onnxruntime's errors share no base class.
-            raise ModelError(f"{self.name} is not a usable ONNX model; get it again ({_one_line(error)})") from error
+            raise self._failure(error, "is not a usable ONNX model; get it again") from error
 
     def run(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[str] | None = None) -> list[NDArray[Any]]:
         try:
@@ -93,8 +94,13 @@ class Session:
             raise ModelError(f"{self.name} gives {name} the impossible size {size}; get it again")
         return size
 
-    def _failure(self, error: Exception) -> ModelError:
-        return ModelError(f"{self.name} fails when run; use another export of this model ({_one_line(error)})")
+    def _failure(
+        self, error: Exception, verdict: str = "fails when run; use another export of this model"
+    ) -> Exception:
+        cause = " ".join(str(error).split())[-300:]
+        if self._is_ours:
+            return CannotAccelerateError(f"{self.name} does not run ({cause})")
+        return ModelError(f"{self.name} {verdict} ({cause})")
 
 
 class Binding:
@@ -137,7 +143,3 @@ def check_providers(providers: Sequence[str]) -> None:
     for provider in providers:
         if provider not in available:
             raise ArgumentError(f"this onnxruntime has no {provider}; it offers {', '.join(available)}")
-
-
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split())[-300:]

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from stapes.errors import CannotAccelerateError
 from stapes.nn import instruction_set
 from stapes.nn.packing import pack_float, pack_int8, prevent_saturation, quantize
 from stapes.onnx.parameters import Parameter, Product, Role, Vector
@@ -24,7 +25,7 @@ class ParameterQueue:
             if isinstance(parameter, kind) and where(parameter):
                 self.remaining.remove(parameter)
                 return parameter
-        raise ValueError(f"a {kind.__name__.lower()} is missing")
+        raise CannotAccelerateError(f"the graph is built in an unknown way: a {kind.__name__.lower()} is missing")
 
     def vector(self, role: Role) -> Floats:
         return self.take(Vector, lambda vector: vector.role == role).values
@@ -34,7 +35,7 @@ class ParameterQueue:
 
     def finish(self) -> None:
         if self.remaining:
-            raise ValueError(f"{len(self.remaining)} parameters are left over")
+            raise CannotAccelerateError(f"the graph has {len(self.remaining)} parameters that stapes does not know")
 
 
 def pack_product(product: Product, *, int8: bool, rows: np.ndarray | slice = slice(None)) -> Tree:

@@ -1,36 +1,54 @@
 """The folder of prepared models.
 
 An entry is a folder named after its recipe and source paths, so a new version replaces the old one in place. Its
-manifest is written last and holds a checksum of every file, so an entry that a power cut or a full disk left
-unfinished, or that was damaged later, is built again. A lock on the folder keeps readers away from a builder.
+manifest is written last, so an entry that a power cut or a full disk left unfinished, or that was damaged later, is
+built again. A lock on the folder keeps readers away from a builder.
 """
 
 import fcntl
-import json
 import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Protocol, TypeVar
 
 import platformdirs
 
-from stapes.errors import ArgumentError, CannotAccelerateError, StorageError
-from stapes.sources.identity import checksum, environment, is_this_version, signature, text_checksum
+from stapes.errors import ArgumentError, CannotAccelerateError, ModelError, StorageError, blaming_model, is_strict
+from stapes.protocols import Tree
+from stapes.sources.manifest import Manifest, text_checksum
 from stapes.sources.memory import release_memory
+from stapes.sources.store import Store
 
-Metadata: TypeAlias = dict[str, Any]
-"""What a builder learnt about a model, as JSON."""
-Opened = TypeVar("Opened")
+Opened = TypeVar("Opened", covariant=True)
 
-_MANIFEST = "manifest.json"
-_FIELDS = {"recipe": str, "environment": str, "sources": dict, "files": dict}
 _MEMORY_FOLDER = "/dev/shm"
 _log = logging.getLogger("stapes")
+
+
+class Recipe(Protocol[Opened]):
+    """How a model's published files become its prepared form."""
+
+    @property
+    def name(self) -> str:
+        """Such as "whisper-int8-1". Raise the last number whenever `build` changes."""
+
+    @property
+    def sources(self) -> Sequence[Path]: ...
+
+    def build(self, store: Store) -> Tree:
+        """Make and check all that `open` needs. A `CannotAccelerateError` is remembered; no other error is."""
+
+    def open(self, tree: Tree) -> Opened:
+        """Open any files that the tree names, for they may be gone afterwards."""
+
+
+class RememberedRefusalError(CannotAccelerateError):
+    """An earlier load found that the recipe does not apply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,51 +66,36 @@ def cache_folder() -> Path:
     return Path(os.environ.get("STAPES_CACHE") or platformdirs.user_cache_dir("stapes")).expanduser() / "prepared"
 
 
-def load_prepared(
-    recipe: str,
-    sources: Sequence[Path],
-    build: Callable[[Path], Metadata],
-    open_entry: Callable[[Path, Metadata], Opened],
-) -> Opened:
-    """Open the prepared form of `sources`, building it first if need be.
-
-    `recipe` names the form, such as "whisper-int8-1"; raise its last number whenever `build` changes. `build` writes
-    files into an empty folder and checks them. If it raises `CannotAccelerateError`, that is remembered and raised by
-    every later load. `open_entry` must open or map all that it needs, for the folder may be gone afterwards.
-    """
-    sources = [source.absolute() for source in sources]
-    name = recipe.rstrip("0123456789").rstrip("-")
-    folder = cache_folder() / f"{name}-{text_checksum(repr(list(map(str, sources))))}"
-
-    def open_manifest(folder: Path, manifest: Metadata) -> Opened:
-        if manifest["refusal"]:
-            raise CannotAccelerateError(manifest["refusal"])
-        return open_entry(folder, manifest["metadata"])
-
+def load_prepared(recipe: Recipe[Opened]) -> Opened:
+    """Open the prepared form of a model, building it first if need be."""
+    paths = [str(source.absolute()) for source in recipe.sources]
+    folder = cache_folder() / f"{recipe.name.rstrip('0123456789').rstrip('-')}-{text_checksum(repr(paths))}"
     unusable = False
     with suppress(OSError), _locked(folder, fcntl.LOCK_SH):
-        if manifest := _valid_manifest(folder, recipe, sources):
-            try:
-                return open_manifest(folder, manifest)
-            except (ArgumentError, CannotAccelerateError, MemoryError):
+        try:
+            if _is_built(folder, recipe):
+                return recipe.open(Store(folder).open())
+        except (ArgumentError, CannotAccelerateError):
+            raise
+        except (ModelError, LookupError, TypeError, ValueError) as error:
+            if is_strict():
                 raise
-            except Exception as error:  # Its checksums are right, so another build of this version wrote it.
-                _log.info("Cannot open %s (%r)", folder, error)
-                unusable = True
+            _log.info("Cannot open %s (%r)", folder, error)  # It is whole, so another build of this version wrote it.
+            unusable = True
     try:
         _remove_orphans()
         folder.mkdir(parents=True, exist_ok=True)
         with _locked(folder, fcntl.LOCK_EX):
-            manifest = _valid_manifest(folder, recipe, sources)
-            if not manifest or unusable:
-                manifest = _build(folder, recipe, sources, build)
-            return open_manifest(folder, manifest)
+            if unusable or not _is_built(folder, recipe):
+                _build(folder, recipe)
+            return recipe.open(Store(folder).open())
     except OSError as error:
         failure = error
     _log.warning("Cannot write to %s (%s), so the model is prepared on every load", cache_folder(), failure.strerror)
     for parent in (_MEMORY_FOLDER, None):
         with suppress(OSError), tempfile.TemporaryDirectory(prefix="stapes-", dir=parent) as temporary:
-            return open_manifest(Path(temporary), _build(Path(temporary), recipe, sources, build))
+            _build(Path(temporary), recipe)
+            return recipe.open(Store(Path(temporary)).open())
     raise StorageError(f"cannot prepare the model: {failure}; set STAPES_CACHE to a folder with room") from failure
 
 
@@ -100,12 +103,11 @@ def entries() -> list[Entry]:
     """List what is stored, unfinished entries included. An empty folder may be about to be locked by its builder."""
     found = []
     for folder in sorted(cache_folder().glob("*/")):
-        manifest = _read_manifest(folder)
-        recipe, sources = (manifest["recipe"], manifest["sources"]) if manifest else ("unfinished", [])
-        of_this_version = manifest is not None and is_this_version(manifest["environment"])
+        manifest = Manifest.read(folder) or Manifest("unfinished", "", {})
         with suppress(FileNotFoundError):
             if sizes := [file.stat().st_size for file in folder.iterdir()]:
-                found.append(Entry(folder, recipe, tuple(map(Path, sources)), sum(sizes), of_this_version))
+                sources = tuple(map(Path, manifest.sources))
+                found.append(Entry(folder, manifest.recipe, sources, sum(sizes), manifest.of_this_version))
     return found
 
 
@@ -136,68 +138,33 @@ def _locked(folder: Path, mode: int) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _build(folder: Path, recipe: str, sources: list[Path], build: Callable[[Path], Metadata]) -> Metadata:
+def _is_built(folder: Path, recipe: Recipe[object]) -> bool:
+    manifest = Manifest.read(folder)
+    if not (manifest and manifest.holds(folder, recipe.name)):
+        return False
+    if manifest.refusal:
+        raise RememberedRefusalError(manifest.refusal)
+    return True
+
+
+def _build(folder: Path, recipe: Recipe[object]) -> None:
     _empty(folder)
-    _log.info("Preparing %s; later loads reuse the result", sources[0].name)
-    manifest: Metadata = {
-        "recipe": recipe,
-        "environment": environment(),
-        "sources": {str(source): [signature(source), checksum(source)] for source in sources},
-        "metadata": {},
-        "refusal": None,
-    }
+    _log.info("Preparing %s; later loads reuse the result", recipe.sources[0].name)
+    manifest, store = Manifest.describe(recipe.name, [source.absolute() for source in recipe.sources]), Store(folder)
     try:
-        manifest["metadata"] = json.loads(json.dumps(build(folder)))  # The first load sees what later ones will.
-    except CannotAccelerateError as refusal:
-        manifest["refusal"] = str(refusal)
+        with blaming_model(recipe.sources[0], [Exception]):  # The published form may still run.
+            store.save(recipe.build(store))
+    except BaseException as error:
         _empty(folder)
-    except BaseException:
-        _empty(folder)
+        if isinstance(error, CannotAccelerateError):
+            replace(manifest, refusal=str(error)).write(folder)
         raise
+    finally:
+        store.hide_progress()
     release_memory()
-    manifest["files"] = {file.name: checksum(file) for file in folder.iterdir()}
-    _write_manifest(folder, manifest)
-    return manifest
+    manifest.seal(folder)
 
 
 def _empty(folder: Path) -> None:
     for file in folder.iterdir():
         file.unlink()  # Never overwritten: another process may have it mapped.
-
-
-def _write_manifest(folder: Path, manifest: Metadata) -> None:
-    body = json.dumps(manifest)
-    unfinished = folder / f"{_MANIFEST}.{os.getpid()}"
-    unfinished.write_text(json.dumps({"checksum": text_checksum(body), "body": body}), encoding="utf-8")
-    unfinished.replace(folder / _MANIFEST)
-
-
-def _read_manifest(folder: Path) -> Metadata | None:
-    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-        stored = json.loads((folder / _MANIFEST).read_bytes())
-        if stored["checksum"] == text_checksum(stored["body"]):
-            manifest: Metadata = json.loads(stored["body"])
-            if all(isinstance(manifest[field], kind) for field, kind in _FIELDS.items()):
-                return manifest
-    return None
-
-
-def _valid_manifest(folder: Path, recipe: str, sources: list[Path]) -> Metadata | None:
-    manifest = _read_manifest(folder)
-    if not manifest or (manifest["recipe"], manifest["environment"]) != (recipe, environment()):
-        return None
-    # Sources can be gigabytes on an SD card, so they are read only if the file system says that they were touched.
-    try:
-        touched = [source for source in sources if manifest["sources"][str(source)][0] != signature(source)]
-        if any(manifest["sources"][str(source)][1] != checksum(source) for source in touched):
-            return None
-        if any(checksum(folder / name) != expected for name, expected in manifest["files"].items()):
-            return None
-    except (OSError, LookupError, TypeError):
-        return None
-    if touched:
-        for source in touched:
-            manifest["sources"][str(source)][0] = signature(source)
-        with suppress(OSError):
-            _write_manifest(folder, manifest)
-    return manifest

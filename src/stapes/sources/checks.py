@@ -1,8 +1,5 @@
 """Holding a prepared model against the untouched one."""
 
-import textwrap
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,8 +8,15 @@ from numpy.typing import NDArray
 from stapes.errors import CannotAccelerateError
 from stapes.protocols import SAMPLE_RATE, Samples
 
+# The relative errors that a prepared form is allowed. Unrelated outputs differ by 1.4.
 EXACT = 1e-3
-"""The relative error allowed to a rewrite that only reorders float32 arithmetic. A wrong weight gives far more."""
+"""Where only the order of float32 arithmetic differs. A wrong weight gives far more."""
+EXACT_SPEAKERS = 1e-4
+"""The same for Sortformer, whose speaker cache is ranked by small differences."""
+INT8_LAYER = 0.1
+"""For a layer or two, where either side rounds to int8."""
+INT8_NETWORK = {"cohere": 0.2, "sortformer": 0.25, "zipformer": 0.3, "whisper": 0.35, "canary": 0.4}
+"""For a whole network, which two right ways of rounding take apart by up to 0.2."""
 
 
 def speech_like(seconds: float, seed: int = 0) -> Samples:
@@ -48,15 +52,3 @@ def require_agreement(what: str, actual: NDArray[Any], expected: NDArray[Any], t
     error = relative_error(actual, expected)
     if not error <= tolerance:  # Written so that NaN fails.
         raise CannotAccelerateError(f"the prepared {what} differs from the published graph by {error:.2g}")
-
-
-@contextmanager
-def refusing_on_failure(what: str) -> Iterator[None]:
-    """Wrap the rewriting and first run of a graph that works as published: whatever goes wrong, that one can run."""
-    try:
-        yield
-    except (CannotAccelerateError, MemoryError, OSError):
-        raise
-    except Exception as error:
-        cause = textwrap.shorten(str(error), 400)  # Some errors quote the whole graph.
-        raise CannotAccelerateError(f"the {what} cannot be rewritten ({cause})") from error

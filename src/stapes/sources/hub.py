@@ -7,57 +7,50 @@ repository's list of files, so that a later load can choose among them with no r
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
-from stapes.errors import DownloadError, StapesError, StorageError
+from stapes.errors import DownloadError, StorageError
 from stapes.sources.cache import cache_folder
-
-Select: TypeAlias = Callable[[Sequence[str]], Sequence[str]]
+from stapes.sources.folder import Folder
 
 _TIMEOUT_SECONDS = 30
 _log = logging.getLogger("stapes")
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
-    """One commit of a repository: the folder for its files, and the names of them all, fetched or not."""
+@dataclass(frozen=True)
+class Snapshot(Folder):
+    """One commit of a repository, whose files are downloaded when they are asked for."""
 
     repository: str
-    folder: Path
-    names: tuple[str, ...]
 
-    def missing(self, select: Select) -> list[str]:
-        return [name for name in select(self.names) if not (self.folder / name).is_file()]
+    def files(self, names: Sequence[str]) -> list[Path]:
+        if missing := [name for name in names if not (self.path / name).is_file()]:
+            _download(self, missing)
+        return super().files(names)
 
     def stored_files(self) -> list[Path]:
-        return [self.folder / name for name in self.names if (self.folder / name).is_file()]
+        return [self.path / name for name in self.names if (self.path / name).is_file()]
 
     def stored_size(self) -> int:
         return sum(file.stat().st_size for file in self.stored_files())
 
 
-def fetch(repository: str, revision: str | None, select: Select) -> Snapshot:
-    """Make sure of the files that `select` picks from a repository's list."""
+def find_snapshot(repository: str, revision: str | None) -> Snapshot:
+    """Without a revision, stay with the commit of the files that are here, for new ones must match them."""
     snapshot = _read_record(_record_path(repository))
-    if snapshot and revision in (None, snapshot.folder.name):
-        if not snapshot.missing(select):
-            return snapshot
-        if snapshot.stored_files():
-            revision = snapshot.folder.name  # New files must match those that are here.
-    try:
+    if not (snapshot and revision in (None, snapshot.path.name) and snapshot.stored_files()):
         snapshot = _ask_hub(repository, revision)
-    except DownloadError:
-        if stored := _stored_by_another_program(repository, revision, select):
-            return stored
-        raise
-    if missing := snapshot.missing(select):
-        _download(snapshot, missing)
-    _write_record(snapshot)
+        _write_record(snapshot)
     return snapshot
+
+
+def stored_by_other_programs(repository: str, revision: str | None) -> Iterator[Folder]:
+    """What the hub client's cache holds of a repository, the newest commit first."""
+    for path in sorted(_snapshots_folder(repository).glob(revision or "*"), key=os.path.getmtime, reverse=True):
+        yield Folder(path, tuple(file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()))
 
 
 def snapshots() -> list[Snapshot]:
@@ -70,7 +63,7 @@ def remove(snapshot: Snapshot) -> None:
     """Delete a snapshot from the hub client's cache, but for files that another commit also uses."""
     import huggingface_hub
 
-    huggingface_hub.scan_cache_dir(snapshot.folder.parents[2]).delete_revisions(snapshot.folder.name).execute()
+    huggingface_hub.scan_cache_dir(snapshot.path.parents[2]).delete_revisions(snapshot.path.name).execute()
     _record_path(snapshot.repository).unlink(missing_ok=True)
 
 
@@ -80,25 +73,16 @@ def _ask_hub(repository: str, revision: str | None) -> Snapshot:
     with _explained(repository):
         model = huggingface_hub.model_info(repository, revision=revision, timeout=_TIMEOUT_SECONDS)
     names = tuple(file.rfilename for file in model.siblings or ())
-    return Snapshot(repository, _snapshots_folder(repository) / str(model.sha), names)
+    return Snapshot(_snapshots_folder(repository) / str(model.sha), names, repository)
 
 
 def _download(snapshot: Snapshot, names: Sequence[str]) -> None:
     import huggingface_hub
 
-    _log.info("Downloading %s from Hugging Face", snapshot.repository)
+    _log.info("Downloading %s of %s from Hugging Face", ", ".join(names), snapshot.repository)
     with _explained(snapshot.repository):
         for name in names:
-            huggingface_hub.hf_hub_download(snapshot.repository, name, revision=snapshot.folder.name)
-
-
-def _stored_by_another_program(repository: str, revision: str | None, select: Select) -> Snapshot | None:
-    for folder in sorted(_snapshots_folder(repository).glob(revision or "*"), key=os.path.getmtime, reverse=True):
-        names = tuple(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file())
-        with suppress(StapesError):
-            select(names)
-            return Snapshot(repository, folder, names)
-    return None
+            huggingface_hub.hf_hub_download(snapshot.repository, name, revision=snapshot.path.name)
 
 
 def _snapshots_folder(repository: str) -> Path:
@@ -137,14 +121,14 @@ def _record_path(repository: str) -> Path:
 def _read_record(path: Path) -> Snapshot | None:
     with suppress(OSError, ValueError, TypeError, KeyError):
         record = json.loads(path.read_bytes())
-        return Snapshot(record["repository"], Path(record["folder"]), tuple(record["names"]))
+        return Snapshot(Path(record["folder"]), tuple(record["names"]), record["repository"])
     return None
 
 
 def _write_record(snapshot: Snapshot) -> None:
     """A record that is lost or half written costs only one more request."""
     path = _record_path(snapshot.repository)
-    record = {"repository": snapshot.repository, "folder": str(snapshot.folder), "names": snapshot.names}
+    record = {"repository": snapshot.repository, "folder": str(snapshot.path), "names": snapshot.names}
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(record), encoding="utf-8")

@@ -2,42 +2,38 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
-from stapes.errors import ArgumentError, ModelError, ModelNotFoundError, StapesError, blaming_model
-from stapes.protocols import Family, LoadSettings
+from stapes.errors import ArgumentError, DownloadError, ModelError, ModelNotFoundError, StapesError
+from stapes.protocols import LoadSettings
 from stapes.sources import hub
 from stapes.sources.catalog import CATALOG
+from stapes.sources.folder import CONFIG, Folder, ModelFiles, checkpoint_files
+from stapes.text.files import read_json
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _OTHER_WHISPER = re.compile(r"(?:whisper-)?((?:tiny|base|small|medium)\.en|medium|large(?:-v2|-v3|-v3-turbo)?)")
-_LFS_POINTER = b"version https://git-lfs"
 _DEEPEST_LAYOUT = 4
 _MOST_ENTRIES = 20_000
 
 
-@dataclass(frozen=True, slots=True)
-class ModelFiles:
-    """The files of one model, all present."""
+class FamilyFiles(Protocol):
+    """A family's `files` module. Every load may import it, so it imports nothing heavy."""
 
-    family: Family[Any]
-    folder: Path
-    names: Sequence[str]
-    settings: LoadSettings
-    source: str
-    """What finds this model again from any working directory."""
+    def claims(self, folder: Folder) -> bool:
+        """Whether the small files allow this to be a model of the family."""
 
-    def load(self) -> Any:
-        with blaming_model(self.source):
-            return self.family.load(self.folder, self.names, self.settings)
+    def select_files(self, names: Sequence[str], settings: LoadSettings) -> list[str]:
+        """Pick the files needed. Return nothing if there are none, and raise if they are incomplete or ambiguous."""
 
 
-def locate(model: str | os.PathLike[str], families: Mapping[str, str], settings: LoadSettings) -> ModelFiles:
-    """Find or fetch a model of one of `families`, which maps each one's name to its bundle module."""
+def locate(model: str | os.PathLike[str], families: Sequence[str], settings: LoadSettings) -> ModelFiles:
+    """Find or fetch a model of one of `families`."""
     if not isinstance(model, str | os.PathLike) or not os.fspath(model):
         raise ArgumentError(f"the model must be a catalogue name, a Hugging Face id or a folder, not {model!r}")
     path = Path(os.path.expanduser(model))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
@@ -47,10 +43,9 @@ def locate(model: str | os.PathLike[str], families: Mapping[str, str], settings:
             job = "tells speakers apart and gives no words" if listing.family == "sortformer" else "is not a diarizer"
             raise ArgumentError(f"{model} {job}; `stapes models` lists what each model does")
         settings = replace(settings, variant=settings.variant or listing.variant)
-        families = {listing.family: families[listing.family]}
-        return _from_hub(model, listing.repository, listing.revision, families, settings)
+        return _from_hub(model, listing.repository, listing.revision, [listing.family], settings)
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
-        return _from_files(path.absolute(), path.absolute(), _list_folder(path), families, settings)
+        return _select(str(path.absolute()), _list_folder(path.absolute()), families, settings)
     if os.path.isfile(path):  # noqa: PTH113
         return _from_one_file(path.absolute(), families, settings)
     if isinstance(model, str) and _HUB_ID.fullmatch(model):
@@ -59,54 +54,60 @@ def locate(model: str | os.PathLike[str], families: Mapping[str, str], settings:
 
 
 def _from_hub(
-    source: str, repository: str, revision: str | None, families: Mapping[str, str], settings: LoadSettings
+    source: str, repository: str, revision: str | None, families: Sequence[str], settings: LoadSettings
 ) -> ModelFiles:
-    snapshot = hub.fetch(repository, revision, lambda names: _select(repository, names, families, settings)[1])
-    return _from_files(source, snapshot.folder, snapshot.names, families, settings)
-
-
-def _from_one_file(file: Path, families: Mapping[str, str], settings: LoadSettings) -> ModelFiles:
     try:
-        _select(file, [file.name], families, settings)
+        snapshot = hub.find_snapshot(repository, revision)
+    except DownloadError:
+        for folder in hub.stored_by_other_programs(repository, revision):
+            with suppress(StapesError):
+                return _select(source, folder, families, settings)
+        raise
+    return _select(source, snapshot, families, settings)
+
+
+def _from_one_file(file: Path, families: Sequence[str], settings: LoadSettings) -> ModelFiles:
+    try:
+        return _select(str(file), Folder(file.parent, (file.name,)), families, settings)
     except ModelNotFoundError as error:
         raise ModelNotFoundError(f"{file} is not a whole model; give the folder that holds a model's files") from error
-    return _from_files(file, file.parent, [file.name], families, settings)
 
 
-def _from_files(
-    source: str | Path, folder: Path, names: Sequence[str], families: Mapping[str, str], settings: LoadSettings
-) -> ModelFiles:
-    family, selected = _select(source, names, families, settings)
-    for name in selected:
-        _check_file(folder / name)
-    return ModelFiles(family, folder, selected, settings, str(source))
-
-
-def _select(
-    source: str | Path, names: Sequence[str], families: Mapping[str, str], settings: LoadSettings
-) -> tuple[Family[Any], list[str]]:
-    found: dict[str, tuple[Family[Any], list[str]]] = {}
+def _select(source: str, folder: Folder, families: Sequence[str], settings: LoadSettings) -> ModelFiles:
+    found: dict[str, list[str]] = {}
     complaints: list[StapesError] = []
-    for name, module in families.items():
-        family: Family[Any] = import_module(module)
-        try:
-            if selected := family.select_files(names, settings):
-                found[name] = family, selected
-        except StapesError as complaint:
-            complaints.append(complaint)
-    if found:
-        first, *others = found.values()
-        if any(set(first[1]).isdisjoint(selected) for _, selected in others):  # Not even a tokenizer in common.
-            held = " and ".join(f"{name} ({selected[0]})" for name, (_, selected) in found.items())
-            raise ModelError(f"{source} holds the files of several models, {held}; give each a folder of its own")
-        return first
-    if complaints:
-        raise type(complaints[0])(f"{source}: {complaints[0]}") from complaints[0]
-    held = ", ".join(names[:6]) + (", ..." if len(names) > 6 else "") or "no files"
-    raise ModelNotFoundError(f"{source} is not the folder of a {' or '.join(families)} model; it has {held}")
+    for name in families:
+        family: FamilyFiles = import_module(f"stapes.models.{name}.files")
+        if source in CATALOG or family.claims(folder):
+            try:
+                if selected := family.select_files(folder.names, settings):
+                    found[name] = selected
+            except StapesError as complaint:
+                complaints.append(complaint)
+    if not found:
+        if complaints:
+            raise type(complaints[0])(f"{source}: {complaints[0]}") from complaints[0]
+        raise _foreign(source, folder, families)
+    (name, selected), *others = found.items()
+    if any(set(selected).isdisjoint(other) for _, other in others):  # Not even a tokenizer in common.
+        held = " and ".join(f"{name} ({selected[0]})" for name, selected in found.items())
+        raise ModelError(f"{source} holds the files of several models, {held}; give each a folder of its own")
+    folder.files(selected)
+    return ModelFiles(name, folder.path, selected, settings, source)
 
 
-def _list_folder(folder: Path) -> list[str]:
+def _foreign(source: str, folder: Folder, families: Sequence[str]) -> StapesError:
+    kinds = " or ".join(families)
+    if weights := checkpoint_files(folder.names):
+        if CONFIG not in folder.names:
+            return ModelNotFoundError(f"{source} has no {CONFIG} beside {weights[0]}; add the one published with it")
+        stated = read_json(folder.file(CONFIG)).get("model_type")
+        return ModelError(f"{source} is not a {kinds} model that stapes runs; its {CONFIG} says that it is {stated!r}")
+    held = ", ".join(folder.names[:6]) + (", ..." if len(folder.names) > 6 else "") or "no files"
+    return ModelNotFoundError(f"{source} is not the folder of a {kinds} model; it has {held}")
+
+
+def _list_folder(folder: Path) -> Folder:
     names: list[str] = []
     entries = 0
     for parent, children, files in os.walk(folder, followlinks=True):
@@ -116,21 +117,7 @@ def _list_folder(folder: Path) -> list[str]:
         entries += len(children) + len(files)
         if entries > _MOST_ENTRIES:
             raise ModelError(f"{folder} holds over {_MOST_ENTRIES} files; give the folder of the model itself")
-    return sorted(names)
-
-
-def _check_file(file: Path) -> None:
-    try:
-        with file.open("rb") as content:
-            start = content.read(len(_LFS_POINTER))
-    except FileNotFoundError as error:
-        raise ModelNotFoundError(f"{file} is missing, or is a link to a missing file; get it again") from error
-    except OSError as error:
-        raise ModelError(f"cannot read {file}: {error.strerror}") from error
-    if not start:
-        raise ModelError(f"{file} is empty; get it again")
-    if start == _LFS_POINTER:
-        raise ModelError(f"{file} is a Git LFS pointer and not the file itself; run `git lfs pull` in its folder")
+    return Folder(folder, tuple(sorted(names)))
 
 
 def _suggestion(model: object) -> str:

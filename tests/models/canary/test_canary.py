@@ -11,12 +11,13 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 import stapes
 from stapes.errors import ArgumentError, ModelError, ModelNotFoundError
 from stapes.models.canary import prepare
-from stapes.models.canary.files import select_files
+from stapes.models.canary.files import claims, select_files
 from stapes.models.seq2seq.nemo import features_of
 from stapes.onnx.editing import Builder
 from stapes.protocols import LoadSettings
 from stapes.search.seq2seq.options import AttentionOptions
 from stapes.search.seq2seq.search import Rules
+from stapes.sources.folder import Folder
 
 from reference.attention_search import beam_search
 from reference.canary import PlainLoop
@@ -118,7 +119,7 @@ class TestTheCheck:
             ("rewrite_fastconformer", lambda model: keep_448_frames(model, 1), "encoder at 39 s has shape"),
             ("split_decoder", lambda models: swap_two_weights(models[1]), "decoder at 1 s differs"),
             ("split_decoder", lambda models: keep_448_frames(models[0], 2), "decoder at 39 s differs"),
-            ("split_decoder", lambda models: models[1].graph.inputs.pop(), "decoder cannot be rewritten"),
+            ("split_decoder", lambda models: models[1].graph.inputs.pop(), "past.5"),
         ],
         ids=["encoder weight", "encoder length", "decoder weight", "decoder length", "broken graph"],
     )
@@ -147,7 +148,6 @@ class TestFiles:
             (FLOAT32 + INT8, {"precision": "int8", "accelerate": False}, INT8),
             (INT8, {}, INT8),
             ((*FLOAT32, "encoder-model.onnx.data"), {}, (*FLOAT32, "encoder-model.onnx.data")),
-            (("encoder-model.onnx", "decoder_joint-model.onnx", "vocab.txt"), {}, ()),
         ],
     )
     def test_which_are_chosen(self, names, settings, expected):
@@ -164,6 +164,10 @@ class TestFiles:
     def test_what_they_cannot_give_raises(self, names, settings):
         with pytest.raises(ArgumentError, match="Canary"):
             select_files(names, LoadSettings(**settings))
+
+    def test_a_transducer_whose_encoder_is_named_alike_is_not_claimed(self, tmp_path):
+        (tmp_path / "config.json").write_text('{"model_type": "nemo-conformer-tdt"}')
+        assert not claims(Folder(tmp_path, ("config.json", "encoder-model.onnx", "decoder_joint-model.onnx")))
 
     def test_a_missing_one_is_named(self):
         with pytest.raises(ModelNotFoundError, match=r"decoder-model\.onnx"):

@@ -9,11 +9,12 @@ import pytest
 import stapes
 from stapes.errors import ArgumentError, ModelError, ModelNotFoundError
 from stapes.models.cohere import prepare
-from stapes.models.cohere.files import select_files
+from stapes.models.cohere.files import claims, select_files
 from stapes.models.seq2seq.nemo import features_of
 from stapes.protocols import LoadSettings
 from stapes.search.seq2seq.options import AttentionOptions
 from stapes.search.seq2seq.search import Rules
+from stapes.sources.folder import Folder
 
 from reference.attention_search import beam_search
 from reference.cohere import END, LANGUAGES, PIECES, SUFFIXES, PlainLoop, write_export
@@ -112,7 +113,7 @@ def test_the_accuracy_level_is_set_and_no_weight_is_copied(tmp_path, empty_cache
 
 
 _PEAK_GROWTH = """
-import sys, stapes, stapes.models.cohere.model, stapes.models.cohere.prepare
+import sys, stapes, stapes.models.cohere.loading, stapes.models.cohere.prepare
 peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
 before = peak()
 stapes.load(sys.argv[1], threads=1)
@@ -215,8 +216,9 @@ class TestChoosingFiles:
                 ["encoder_model_quantized.onnx", "decoder_model_merged.onnx", "tokenizer.json"], LoadSettings()
             )
 
-    def test_optimums_whisper_is_not_claimed(self):
-        assert select_files([*self.names(""), "merges.txt"], LoadSettings()) == []
+    def test_optimums_whisper_is_not_claimed(self, tmp_path):
+        (tmp_path / "config.json").write_text('{"model_type": "whisper"}')
+        assert not claims(Folder(tmp_path, tuple(self.names(""))))
 
 
 @pytest.mark.standins

@@ -106,10 +106,10 @@ def test_the_check_catches_a_fault_that_only_long_audio_meets(folder, monkeypatc
 
 
 def test_float32_takes_over_when_int8_is_refused(folder, short_probe, monkeypatch):
-    monkeypatch.setattr(prepare, "_INT8_TOLERANCE", 0)
+    monkeypatch.setitem(prepare.INT8_NETWORK, "whisper", 0)
     model = stapes.load(folder, threads=1)
     assert model.info.precision == "float32"
-    assert "int8 was refused" in model.info.fallback_reason
+    assert "the prepared encoder" in model.info.fallback_reason
     assert "speech recognition" in model.transcribe(HELLO).text
 
 

@@ -16,6 +16,7 @@ from stapes.models.zipformer.sessions import SessionEncoder
 from stapes.nn import instruction_sets
 from stapes.protocols import LoadSettings
 from stapes.sources.checks import relative_error
+from stapes.sources.store import Store
 
 from support import MINIATURES, clips
 
@@ -25,7 +26,8 @@ needs_simd = pytest.mark.skipif(instruction_sets() == ("portable",), reason="the
 
 
 def fuse(graph, folder, precision="int8"):
-    return folder, prepare.prepare(graph, LoadSettings(precision), folder)
+    store = Store(folder)
+    return store.read(prepare.prepare_encoder(store, graph, LoadSettings(), int8=precision == "int8"))
 
 
 @pytest.fixture(scope="module", params=[STREAMING, OFFLINE], ids=["streaming", "offline"])
@@ -43,7 +45,7 @@ def streaming(tmp_path_factory):
 def test_without_rounding_the_loop_equals_the_graph(unrounded, each_instruction_set):
     prepared, graph = unrounded
     for length in [len(MELS)] if graph.chunking else [9, 10, 11, 13, 23, 40, 41, 107, len(MELS)]:
-        actual, expected = (prepare.encode_all(encoder, MELS[:length]) for encoder in (FusedEncoder(*prepared), graph))
+        actual, expected = (prepare.encode_all(encoder, MELS[:length]) for encoder in (FusedEncoder(prepared), graph))
         assert relative_error(actual, expected) < 1e-4
 
 
@@ -52,12 +54,12 @@ def test_int8_is_as_close_to_float32_as_the_published_int8_graph(tmp_path, each_
         prepare.encode_all(SessionEncoder(STREAMING / name, LoadSettings()), MELS)
         for name in ("encoder.onnx", "encoder.int8.onnx")
     )
-    fused = prepare.encode_all(FusedEncoder(*fuse(STREAMING / "encoder.int8.onnx", tmp_path)), MELS)
+    fused = prepare.encode_all(FusedEncoder(fuse(STREAMING / "encoder.int8.onnx", tmp_path)), MELS)
     assert relative_error(fused, exact) < 1.1 * relative_error(published, exact)
 
 
 def test_chunks_that_share_a_pass_get_the_same_bits(streaming, each_instruction_set):
-    encoder = FusedEncoder(*streaming)
+    encoder = FusedEncoder(streaming)
     encode, chunking, done, passes = encoder.open(), encoder.chunking, 0, []
     for n_chunks in (3, 1, 11):
         passes.append(encode(MELS[done * chunking.shift :][: chunking.mels_for(n_chunks)]))
@@ -69,18 +71,17 @@ def test_chunks_that_share_a_pass_get_the_same_bits(streaming, each_instruction_
 @pytest.mark.parametrize("shape", [(0, 80), (44, 80), (47, 80), (45, 79), (45 + 32 * 16, 80)])
 def test_input_that_is_not_whole_chunks_is_refused(streaming, shape):
     with pytest.raises(ValueError, match="unexpected sizes"):
-        FusedEncoder(*streaming).open()(np.zeros(shape, np.float32))
+        FusedEncoder(streaming).open()(np.zeros(shape, np.float32))
 
 
 def test_the_check_catches_swapped_weights(streaming):
-    folder, metadata = streaming
-    stack, *others = metadata["weights"]["stacks"]
+    stack, *others = streaming["weights"]["stacks"]
     layer = stack["layers"][0]
     swapped = layer | {"convolution1": layer["convolution2"], "convolution2": layer["convolution1"]}
-    wrong = metadata | {"weights": metadata["weights"] | {"stacks": [stack | {"layers": [swapped]}, *others]}}
+    wrong = streaming | {"weights": streaming["weights"] | {"stacks": [stack | {"layers": [swapped]}, *others]}}
     graph = SessionEncoder(STREAMING / "encoder.int8.onnx", LoadSettings())
     with pytest.raises(CannotAccelerateError, match="differs"):
-        prepare.check(FusedEncoder(folder, wrong), graph, 64, int8=True)
+        prepare.check(FusedEncoder(wrong), graph, 64, int8=True)
 
 
 def test_the_check_catches_a_fault_that_only_long_input_shows():
@@ -137,7 +138,7 @@ def test_a_graph_whose_parameters_cannot_be_listed_runs_untouched(tmp_path):
         model.graph.output[0].name = "picked"
 
     recognizer = stapes.load(edited(STREAMING, tmp_path / "model", "encoder.onnx", pick_every_frame))
-    assert "encoder cannot be rewritten" in recognizer.info.fallback_reason
+    assert "the prepared graph does not run" in recognizer.info.fallback_reason
     assert recognizer.transcribe(clips()[0].path).text == clips()[0].text.upper()
 
 
@@ -165,7 +166,7 @@ def test_integer_inputs_may_be_32_bits_wide(tmp_path, file, accelerate):
 
 def test_an_unknown_joiner_is_called_through_its_session(tmp_path):
     folder = edited(STREAMING, tmp_path / "model", "joiner.onnx", swap_operator("Tanh", "Softsign"))
-    assert "search calls onnxruntime" in stapes.load(folder, precision="float32").info.fallback_reason
+    assert "joiner differs" in stapes.load(folder, precision="float32").info.fallback_reason
 
 
 @needs_simd
@@ -206,10 +207,10 @@ def test_a_cpu_without_avx2_or_neon_runs_on_onnxruntime(monkeypatch):
     assert recognizer.transcribe(clips()[0].path).text == clips()[0].text.upper()
 
 
-def test_every_published_decoder_and_joiner_is_lifted(test_data, tmp_path):
+def test_every_published_decoder_and_joiner_is_compiled(test_data, tmp_path):
     joiners = sorted((test_data / "models").glob("*/joiner*.onnx"))
     assert len(joiners) >= 6
     for joiner in joiners:
         (decoder,) = joiner.parent.glob("decoder*.onnx")
-        lifted = prepare_head(decoder, joiner, tmp_path / "head", int8="int8" in joiner.name)
-        assert lifted["output"]["n_inputs"] == 320
+        compiled = prepare_head(Store(tmp_path), decoder, joiner, int8="int8" in joiner.name)
+        assert compiled["output"]["n_inputs"] == 320

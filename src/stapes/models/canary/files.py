@@ -1,21 +1,23 @@
 """Which files make a Canary model."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from stapes.errors import ArgumentError
-from stapes.models.seq2seq.files import require_files
 from stapes.onnx.files import with_weights
-from stapes.protocols import LoadSettings, SpeechModel
+from stapes.protocols import LoadSettings
+from stapes.sources.folder import CONFIG, Folder, require_files
 
-VOCABULARY, CONFIG = "vocab.txt", "config.json"
+VOCABULARY = "vocab.txt"
 FLOAT32 = ("encoder-model.onnx", "decoder-model.onnx")
 INT8 = ("encoder-model.int8.onnx", "decoder-model.int8.onnx")
 
 
+def claims(folder: Folder) -> bool:
+    return folder.model_type in (None, "nemo-conformer-aed")
+
+
 def select_files(names: Sequence[str], settings: LoadSettings) -> list[str]:
-    # onnx-asr's transducers name their encoders alike.
-    if {*FLOAT32, *INT8}.isdisjoint(names) or any(name.startswith("decoder_joint") for name in names):
+    if {*FLOAT32, *INT8}.isdisjoint(names):
         return []
     if settings.variant is not None:
         raise ArgumentError(f"Canary has no variant {settings.variant!r}; choose with precision instead")
@@ -36,9 +38,3 @@ def _choose_graphs(names: set[str], settings: LoadSettings) -> tuple[str, str]:
         return INT8
     # A missing float32 file is reported, and not made up for with a less accurate model.
     return FLOAT32 if n_float32 and (settings.precision != "int8" or n_float32 >= n_int8) else INT8
-
-
-def load(folder: Path, names: Sequence[str], settings: LoadSettings) -> SpeechModel:
-    from stapes.models.canary.model import load_canary
-
-    return load_canary(folder, names, settings)

@@ -26,15 +26,12 @@ from stapes.onnx.quantize import int8_or, quantize_products
 from stapes.onnx.reading import read_graph
 from stapes.onnx.sessions import Session
 from stapes.protocols import Floats, LoadSettings
-from stapes.sources.cache import Metadata
-from stapes.sources.checks import EXACT, refusing_on_failure, require_agreement, speech_like
+from stapes.sources.checks import EXACT, INT8_NETWORK, require_agreement, speech_like
 from stapes.sources.memory import release_memory
-from stapes.text.vocabulary import Vocabulary
-
-_INT8_TOLERANCE = 0.4  # Two right int8 paths differ by 0.1 to 0.2; unrelated outputs differ by 1.4.
+from stapes.text.vocabulary import read_token_list
 
 
-def build_encoder(folder: Path, source: Path, settings: LoadSettings, *, quantize: bool) -> Metadata:
+def build_encoder(folder: Path, source: Path, settings: LoadSettings, *, quantize: bool) -> None:
     published = CanaryEncoder(open_published(source, settings))
     probes = {
         seconds: features_of(speech_like(seconds), published.n_mels) for seconds in (SHORTEST_SECONDS, LONGEST_SECONDS)
@@ -53,11 +50,9 @@ def build_encoder(folder: Path, source: Path, settings: LoadSettings, *, quantiz
         rewrite_fastconformer(model, usual_frames=round(LONGEST_SECONDS * FRAMES_PER_SECOND) + 1)
         return {"encoder.onnx": model}
 
-    with refusing_on_failure("encoder"):
-        _build(folder, rewrite, check)
-        if quantize:
-            _quantize(folder, check)
-    return {}
+    _build(folder, rewrite, check)
+    if quantize:
+        _quantize(folder, check)
 
 
 def build_decoder(
@@ -65,12 +60,12 @@ def build_decoder(
     source: Path,
     settings: LoadSettings,
     encoder: Encoder,
-    read_vocabulary: Callable[[int | None], Vocabulary],
+    tokens: Path,
     *,
     quantize: bool,
-) -> Metadata:
+) -> None:
     published = PublishedDecoder(open_published(source, settings))
-    vocabulary = read_vocabulary(published.n_vocabulary)
+    vocabulary = read_token_list(tokens, published.n_vocabulary)
     probe = DecoderProbe(published, encoder, vocabulary, SHORTEST_SECONDS, LONGEST_SECONDS)
     del published
 
@@ -80,18 +75,16 @@ def build_decoder(
     def rewrite() -> dict[str, ir.Model]:
         return dict(zip(SplitDecoder.FILES, split_decoder(read_graph(source)), strict=True))
 
-    with refusing_on_failure("decoder"):
-        _build(folder, rewrite, check)
-        if quantize:  # The output layer is a tenth of the work, and would add over a quarter to the error.
-            _quantize(folder, check, keep=lambda weights: weights.shape[1] == len(vocabulary))
-    return {}
+    _build(folder, rewrite, check)
+    if quantize:  # The output layer is a tenth of the work, and would add over a quarter to the error.
+        _quantize(folder, check, keep=lambda weights: weights.shape[1] == len(vocabulary))
 
 
 def _build(folder: Path, rewrite: Callable[[], Mapping[str, ir.Model]], check: Callable[[float], None]) -> None:
     release_memory()
     published_as_int8 = _save(folder, rewrite())
     release_memory()
-    check(_INT8_TOLERANCE if published_as_int8 else EXACT)
+    check(INT8_NETWORK["canary"] if published_as_int8 else EXACT)
 
 
 def _save(folder: Path, models: Mapping[str, ir.Model]) -> bool:
@@ -111,4 +104,4 @@ def _quantize(
         quantize_products(model, int8_or("uint8"), keep)
         ir.external_data.load_to_model(model)
         save(model, file)
-    check(_INT8_TOLERANCE)
+    check(INT8_NETWORK["canary"])

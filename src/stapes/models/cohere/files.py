@@ -1,13 +1,12 @@
 """Which files make a Cohere Transcribe model."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from stapes.errors import ArgumentError
-from stapes.models.seq2seq.files import require_files
 from stapes.onnx.files import with_weights
-from stapes.protocols import LoadSettings, SpeechModel
+from stapes.protocols import LoadSettings
+from stapes.sources.folder import Folder, require_files
 
 TOKENIZER = "tokenizer.json"
 
@@ -34,9 +33,12 @@ _EXPORTS = [
 ]
 
 
+def claims(folder: Folder) -> bool:
+    """Optimum names the graphs of every encoder-decoder alike."""
+    return folder.model_type is None or "cohere" in folder.model_type
+
+
 def select_files(names: Sequence[str], settings: LoadSettings) -> list[str]:
-    if "merges.txt" in names:  # Optimum's exports of Whisper name their graphs alike.
-        return []
     export = choose_export(names, settings)
     if export is None:
         return []
@@ -57,9 +59,3 @@ def choose_export(names: Sequence[str], settings: LoadSettings) -> Export | None
         offer = ", ".join(dict.fromkeys(f"{export.variant!r} ({export.precision})" for export in present))
         raise ArgumentError(f"this Cohere Transcribe model has no files for {asked}; its variants are {offer}")
     return max(allowed, key=lambda export: all(graph in names for graph in export.graphs), default=None)
-
-
-def load(folder: Path, names: Sequence[str], settings: LoadSettings) -> SpeechModel:
-    from stapes.models.cohere.model import load_cohere
-
-    return load_cohere(folder, names, settings)

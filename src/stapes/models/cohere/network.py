@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from stapes.models.seq2seq.steps import BoundStep, GrowingCache, InPlaceCache, empty_cache, stated_vocabulary
 from stapes.onnx.sessions import Binding, Session
-from stapes.protocols import Floats, LoadSettings
+from stapes.protocols import Floats, LoadSettings, Tree
 from stapes.search.seq2seq.search import Step
-from stapes.sources.cache import Metadata
 
 SHORTEST_SECONDS = 0.1
 LONGEST_SECONDS = 35
@@ -102,12 +101,12 @@ def open_published_decoder(session: Session) -> CohereDecoder:
     return CohereDecoder(session, None, Shortcuts())
 
 
-def open_prepared_decoder(folder: Path, metadata: Metadata, settings: LoadSettings) -> CohereDecoder:
+def open_prepared_decoder(folder: Path, metadata: Tree, settings: LoadSettings) -> CohereDecoder:
     cross = open_prepared(folder, metadata, "cross", settings) if "cross" in metadata["graphs"] else None
     return CohereDecoder(open_prepared(folder, metadata, "step", settings), cross, Shortcuts(**metadata["shortcuts"]))
 
 
-def open_prepared(folder: Path, metadata: Metadata, part: str, settings: LoadSettings) -> Session:
+def open_prepared(folder: Path, metadata: Tree, part: str, settings: LoadSettings) -> Session:
     """`metadata["graphs"]` tells for each part from which folder, if any, it borrows the published weights."""
     file, borrowed = folder / f"{part}.onnx", metadata["graphs"][part]
     plan_memory = part == "step"  # The others take a new length with nearly every piece.

@@ -14,29 +14,28 @@ from stapes.onnx.quantize import int8_or, quantize_products
 from stapes.onnx.reading import read_graph
 from stapes.onnx.sessions import Session
 from stapes.protocols import Floats, LoadSettings
-from stapes.sources.checks import refusing_on_failure, require_agreement, speech_like
+from stapes.sources.checks import EXACT_SPEAKERS, INT8_NETWORK, require_agreement, speech_like
 
 _USUAL_FRAMES = max(geometry.frames_per_step for geometry in LATENCIES.values())
 _PROBE_MELS = 100 * MELS_PER_FRAME - 3  # The last frame is short, as it is at the end of a recording.
-_TOLERANCES = {"float32": 1e-4, "int8": 0.25}
+_TOLERANCES = {"float32": EXACT_SPEAKERS, "int8": INT8_NETWORK["sortformer"]}
 
 
 def prepare(source: Path, target: Path, settings: LoadSettings) -> None:
     """Write the rewritten graph to `target`. An int8 graph's check is loose, so its float32 form is checked first."""
     reference = Network(open_published(source, settings))
     width, n_speakers = reference.width, reference.n_speakers
-    with refusing_on_failure("Sortformer graph"):
-        probes = _probes(reference)
-        expected = [reference.step(*probe) for probe in probes]
-        del reference  # Each of the steps below holds a copy of the weights too.
-        rewritten = target.with_name("float32.onnx") if settings.precision == "int8" else target
-        _rewrite(source, rewritten)
-        _check(rewritten, settings, probes, expected, "float32")
-        if settings.precision == "int8":
-            _quantize(rewritten, target, width, n_speakers)
-            for file in list(target.parent.glob(f"{rewritten.name}*")):
-                file.unlink()
-            _check(target, settings, probes, expected, "int8")
+    probes = _probes(reference)
+    expected = [reference.step(*probe) for probe in probes]
+    del reference  # Each of the steps below holds a copy of the weights too.
+    rewritten = target.with_name("float32.onnx") if settings.precision == "int8" else target
+    _rewrite(source, rewritten)
+    _check(rewritten, settings, probes, expected, "float32")
+    if settings.precision == "int8":
+        _quantize(rewritten, target, width, n_speakers)
+        for file in list(target.parent.glob(f"{rewritten.name}*")):
+            file.unlink()
+        _check(target, settings, probes, expected, "int8")
 
 
 def _rewrite(source: Path, target: Path) -> None:

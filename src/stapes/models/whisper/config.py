@@ -35,8 +35,6 @@ class Config:
 
 def read_config(file: Path, generation_file: Path | None) -> Config:
     stated = read_json(file)
-    if stated.get("model_type") != "whisper":
-        raise ModelError(f"{file} describes a {stated.get('model_type')!r} model; only Whisper loads from safetensors")
 
     def size(key: str) -> int:
         value = stated.get(key)

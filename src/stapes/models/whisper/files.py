@@ -1,31 +1,21 @@
-"""Whisper checkpoints in the layout of transformers."""
+"""Which files make a Whisper model: a checkpoint in the layout of transformers."""
 
-import re
 from collections.abc import Sequence
-from pathlib import Path
 
-from stapes.errors import ModelNotFoundError
-from stapes.protocols import LoadSettings, SpeechModel
+from stapes.errors import ArgumentError
+from stapes.protocols import LoadSettings
+from stapes.sources.folder import CONFIG, Folder, checkpoint_files, require_files
 
-_WEIGHTS = "model.safetensors"
-_SHARD = re.compile(r"model-\d+-of-\d+\.safetensors")
-_REQUIRED = ("config.json", "tokenizer.json")
-_OPTIONAL = ("generation_config.json",)
+TOKENIZER, GENERATION_CONFIG = "tokenizer.json", "generation_config.json"
+
+
+def claims(folder: Folder) -> bool:
+    return folder.model_type == "whisper"
 
 
 def select_files(names: Sequence[str], settings: LoadSettings) -> list[str]:
-    weights = [_WEIGHTS] if _WEIGHTS in names else sorted(filter(_SHARD.fullmatch, names))
-    if not weights:
-        return []
-    for name in _REQUIRED:
-        if name not in names:
-            raise ModelNotFoundError(f"{weights[0]} has no {name} beside it; add the one published with this model")
-    return [*weights, *(name for name in _REQUIRED + _OPTIONAL if name in names)]
-
-
-def load(folder: Path, names: Sequence[str], settings: LoadSettings) -> SpeechModel:
-    from stapes.models.whisper.model import load_whisper
-
-    config, tokenizer, generation = (folder / name for name in _REQUIRED + _OPTIONAL)
-    weights = [folder / name for name in names if name.endswith(".safetensors")]
-    return load_whisper(weights, config, generation if generation.name in names else None, tokenizer, settings)
+    if settings.variant is not None:
+        raise ArgumentError(f"Whisper has no variants, so none called {settings.variant!r}; leave out variant")
+    needed = [*(checkpoint_files(names) or ["model.safetensors"]), CONFIG, TOKENIZER]
+    require_files("Whisper", needed, names)
+    return [*needed, GENERATION_CONFIG] if GENERATION_CONFIG in names else needed

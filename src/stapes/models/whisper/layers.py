@@ -68,7 +68,7 @@ class Layers(Builder):
         """Some of "q", "k" and "v", side by side."""
         weights, biases = [], []
         for part in parts:
-            matrix, bias = self.checkpoint.linear(f"{attention}.{part}_proj", self.width, self.width)
+            matrix, bias = self.checkpoint.linear(f"{attention}.{part}_proj", self.width, self.width, bias=part != "k")
             weights.append(self._rotated_heads(matrix) if part == "v" else matrix)
             biases.append(self._rotated_heads(bias) if part == "v" else bias)
         return self.project(normalized, norm, np.hstack(weights), np.hstack(biases))

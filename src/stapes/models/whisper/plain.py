@@ -25,7 +25,7 @@ class PlainWhisper:
 
     def logits(self, window: Window, audio: Floats, tokens: Sequence[int], scored: list[int]) -> Floats:
         """[scored, vocabulary]: what follows the tokens at the `scored` places."""
-        embeddings = self._checkpoint.embeddings(self._n_tokens, self._config.width)
+        embeddings = self._checkpoint.embeddings("decoder.embed_tokens", self._n_tokens, self._config.width)
         positions = self._checkpoint.tensor("decoder.embed_positions.weight", None, None)
         stream = embeddings[list(tokens)] + positions[: len(tokens)]
         no_looking_ahead = np.triu(np.full((len(tokens), len(tokens)), -np.inf, np.float32), 1)
@@ -34,7 +34,7 @@ class PlainWhisper:
         return self._norm(stream[scored], "decoder.layer_norm") @ embeddings.T
 
     def linear(self, rows: Floats, name: str) -> Floats:
-        weights, bias = self._checkpoint.linear(name, None, None)
+        weights, bias = self._checkpoint.linear(name, None, None, bias=not name.endswith("k_proj"))
         return rows @ weights + bias
 
     def _add_layer(self, stream: Floats, layer: str, bias: Floats, audio: tuple[Floats, Floats] | None = None) -> None:

@@ -15,9 +15,8 @@ from stapes.models.whisper.window import features_of, make_window
 from stapes.onnx.editing import save
 from stapes.protocols import Floats, LoadSettings
 from stapes.sources.checkpoint import Checkpoint
-from stapes.sources.checks import EXACT, require_agreement, speech_like
+from stapes.sources.checks import EXACT, INT8_NETWORK, require_agreement, speech_like
 
-_INT8_TOLERANCE = 0.35  # Rounding gives up to 0.2 on tiny, base and small.
 _SCORED_TOKENS = 32
 _PROBES = ((0.5, 8), (30, TEXT_POSITIONS))  # Seconds of audio and tokens of text: the least and the most.
 
@@ -32,7 +31,7 @@ def write_graphs(
     for seconds, length in _PROBES:
         words = np.random.default_rng(0).integers(prompts.end // 10, size=length).tolist()
         tokens = [*prompts.opening(prompts.languages[0], translate=False), *words][:length]
-        _check(network, plain, seconds, tokens, _INT8_TOLERANCE if int8 else EXACT)
+        _check(network, plain, seconds, tokens, INT8_NETWORK["whisper"] if int8 else EXACT)
 
 
 def _check(network: Network, plain: PlainWhisper, seconds: float, tokens: list[int], tolerance: float) -> None:

@@ -21,7 +21,7 @@ _RESCORED = 32
 class TokenLayers:
     def __init__(self, build: Layers, n_tokens: int) -> None:
         self._build = build
-        self._rows = build.rotated(build.checkpoint.embeddings(n_tokens, build.width))
+        self._rows = build.rotated(build.checkpoint.embeddings("decoder.embed_tokens", n_tokens, build.width))
         self._table = build.constant(self._rows.astype(np.float16) if build.int8 else self._rows)
 
     def embed(self, tokens: ir.Value, positions: ir.Value) -> ir.Value:

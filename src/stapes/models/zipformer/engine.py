@@ -1,26 +1,21 @@
-"""Loads a prepared encoder and runs it."""
+"""Runs a prepared encoder."""
 
 from functools import partial
-from pathlib import Path
 
 from stapes.errors import CannotAccelerateError
 from stapes.models.zipformer._encoder import Encoder, State
 from stapes.models.zipformer.encoders import Chunking, Encode, EnterStage
-from stapes.nn import instruction_set
-from stapes.protocols import Floats, LoadSettings, Tree
-from stapes.sources.arrays import map_arrays
-from stapes.sources.cache import Metadata, load_prepared
+from stapes.protocols import Floats, Tree
 
-WEIGHTS_FILE = "encoder.weights"
 _OVERLAPS = (13, 14)  # Mel frames beyond a chunk that the front end's convolutions need; it ignores an odd last one.
 
 
 class FusedEncoder:
-    def __init__(self, folder: Path, metadata: Metadata) -> None:
-        self._encoder = Encoder(map_arrays(folder / WEIGHTS_FILE, metadata["weights"]))
-        self.chunking = Chunking(*metadata["chunking"]) if metadata["chunking"] else None
-        _check_chunking(self.chunking, metadata["weights"])
-        self.width: int = metadata["weights"]["output"]["n_outputs"]
+    def __init__(self, tree: Tree) -> None:
+        self._encoder = Encoder(tree["weights"])
+        self.chunking = Chunking(*tree["chunking"]) if tree["chunking"] else None
+        _check_chunking(self.chunking, tree["weights"])
+        self.width: int = tree["weights"]["output"]["n_outputs"]
         self.most_chunks = self._encoder.most_chunks
 
     def open(self) -> Encode:
@@ -34,23 +29,4 @@ def _check_chunking(chunking: Chunking | None, weights: Tree) -> None:
     shift = 2 * weights["chunk"]
     fitting = [Chunking(shift + overlap, shift) for overlap in _OVERLAPS] if weights["streaming"] else [None]
     if chunking not in fitting:
-        raise ValueError(f"its layers do not take {chunking}")
-
-
-def fused_precision(settings: LoadSettings) -> str:
-    return "float32" if settings.precision == "float32" else "int8"
-
-
-def load_fused(sources: list[Path], settings: LoadSettings) -> FusedEncoder:
-    """Load the encoder whose graph is the first of `sources`, or say why it cannot be fused."""
-    if not settings.on_cpu:
-        raise CannotAccelerateError(f"the fused encoder does not run on {settings.providers[0]}")
-    if instruction_set() == "portable":
-        raise CannotAccelerateError("the fused encoder needs AVX2 or NEON")
-
-    def build(folder: Path) -> Metadata:
-        from stapes.models.zipformer.prepare import prepare
-
-        return prepare(sources[0], settings, folder)
-
-    return load_prepared(f"zipformer-encoder-{fused_precision(settings)}-3", sources, build, FusedEncoder)
+        raise CannotAccelerateError(f"the encoder's layers do not take {chunking}")

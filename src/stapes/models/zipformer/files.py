@@ -1,14 +1,15 @@
-"""Finds a Zipformer's files in each published layout."""
+"""Which files make a Zipformer, in each published layout."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import TypeAlias
 
 from stapes.errors import ArgumentError, ModelNotFoundError
 from stapes.onnx.files import with_weights
-from stapes.protocols import LoadSettings, SpeechModel
+from stapes.protocols import LoadSettings
+from stapes.sources.folder import Folder
 
 _PARTS = ("encoder", "decoder", "joiner")
 _GRAPH = re.compile(r"(?P<folder>.*/|)(?P<part>encoder|decoder|joiner)(?P<stem>[^/]*?)(?P<type>\.int8|\.fp16|)\.onnx")
@@ -16,6 +17,11 @@ _OTHER_FAMILIES = ("-model", "_model")
 
 Graphs: TypeAlias = dict[tuple[str, str], str]
 """One variant's file names, by part and type."""
+
+
+def claims(folder: Folder) -> bool:
+    """icefall writes no config.json, so only the names tell. A family with graphs named alike must come first."""
+    return True
 
 
 def select_files(names: Sequence[str], settings: LoadSettings) -> list[str]:
@@ -30,13 +36,6 @@ def select_files(names: Sequence[str], settings: LoadSettings) -> list[str]:
     graphs = [_choose_type(variants[folder, stem], part, settings) for part in _PARTS]
     _, *weights = with_weights(graphs[0], names)
     return [*graphs, _find_tokens(names, folder), *weights]
-
-
-def load(folder: Path, names: Sequence[str], settings: LoadSettings) -> SpeechModel:
-    from stapes.models.zipformer.assembly import assemble
-
-    encoder, decoder, joiner, tokens, *weights = (folder / name for name in names)
-    return assemble([encoder, *weights], decoder, joiner, tokens, settings)
 
 
 def _choose_variant(variants: dict[tuple[str, str], Graphs], wanted: str | None) -> tuple[str, str]:

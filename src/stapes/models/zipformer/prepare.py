@@ -1,7 +1,6 @@
 """Packs a published encoder for the fused loop, and checks the result against the untouched graph."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,39 +8,37 @@ import numpy as np
 from stapes.errors import CannotAccelerateError
 from stapes.features import HOP, KALDI, log_mel
 from stapes.models.zipformer.encoders import FEWEST_MEL_FRAMES, FRAMES_PER_SECOND, LONGEST_UTTERANCE, Chunking, Encoder
-from stapes.models.zipformer.engine import WEIGHTS_FILE, FusedEncoder, fused_precision
+from stapes.models.zipformer.engine import FusedEncoder
 from stapes.models.zipformer.sessions import SessionEncoder
 from stapes.models.zipformer.weights import EncoderReader
 from stapes.onnx.parameters import Array, list_parameters
 from stapes.onnx.reading import read_graph
-from stapes.protocols import SAMPLE_RATE, Floats, LoadSettings
-from stapes.sources.arrays import write_arrays
-from stapes.sources.cache import Metadata
-from stapes.sources.checks import EXACT, refusing_on_failure, relative_error, require_agreement, speech_like
+from stapes.protocols import SAMPLE_RATE, Floats, LoadSettings, Tree
+from stapes.sources.checks import EXACT, INT8_NETWORK, relative_error, require_agreement, speech_like
 from stapes.sources.memory import release_memory
+from stapes.sources.store import Store
 
 _MELS_PER_SECOND = SAMPLE_RATE // HOP
 _NUDGE = np.float32(0.01)
 _NOISE_MARGIN = 3  # Rounded weights add about as much error again, which no nudge shows.
-_LEAST_TOLERANCE, _MOST_TOLERANCE = 0.03, 0.3
+_LEAST_TOLERANCE = 0.03
 _PAST_THE_CONTEXT = 2  # Seconds that a stream is probed for once its left context is full.
 
 
-def prepare(source: Path, settings: LoadSettings, folder: Path) -> Metadata:
+def prepare_encoder(store: Store, source: Path, settings: LoadSettings, *, int8: bool) -> Tree:
     untouched = SessionEncoder(source, settings)
     if untouched.session.metadata.get("model_type") == "zipformer":
         raise CannotAccelerateError(f"{source.name} is a first-generation Zipformer")
-    chunking, int8 = untouched.chunking, fused_precision(settings) == "int8"
+    chunking = untouched.chunking
     inputs = untouched.inputs_for(_probe(LONGEST_UTTERANCE)[: chunking.window if chunking else None])
     # The session and the parsed graph each hold all the weights, so they take turns.
     del untouched
     release_memory()
-    with refusing_on_failure("encoder"):
-        metadata = _pack(source, inputs, chunking, folder, int8=int8)
-        release_memory()
-        left_context = max(stack["left_context"] for stack in metadata["weights"]["stacks"])
-        check(FusedEncoder(folder, metadata), SessionEncoder(source, settings), left_context, int8=int8)
-    return metadata
+    tree = _pack(source, inputs, chunking, store, int8=int8)
+    release_memory()
+    left_context = max(stack["left_context"] for stack in tree["weights"]["stacks"])
+    check(FusedEncoder(store.read(tree)), SessionEncoder(source, settings), left_context, int8=int8)
+    return tree
 
 
 def check(fused: Encoder, untouched: Encoder, left_context: int, *, int8: bool) -> None:
@@ -69,7 +66,7 @@ def _rounding_tolerance(encoders: Sequence[Encoder], mels: Floats, results: Sequ
     """
     nudged = mels + _NUDGE * np.random.default_rng(0).standard_normal(mels.shape, np.float32)
     noise = max(map(relative_error, [encode_all(encoder, nudged) for encoder in encoders], results))
-    return min(_LEAST_TOLERANCE + _NOISE_MARGIN * noise, _MOST_TOLERANCE)
+    return min(_LEAST_TOLERANCE + _NOISE_MARGIN * noise, INT8_NETWORK["zipformer"])
 
 
 def encode_all(encoder: Encoder, mels: Floats) -> Floats:
@@ -80,14 +77,10 @@ def encode_all(encoder: Encoder, mels: Floats) -> Floats:
     return np.concatenate([encode(mels[start : start + chunking.window]) for start in starts])
 
 
-def _pack(
-    source: Path, inputs: Mapping[str, Array], chunking: Chunking | None, folder: Path, *, int8: bool
-) -> Metadata:
+def _pack(source: Path, inputs: Mapping[str, Array], chunking: Chunking | None, store: Store, *, int8: bool) -> Tree:
     parameters = list_parameters(read_graph(source), inputs)
     chunk = chunking.shift // 2 if chunking else (_MELS_PER_SECOND * LONGEST_UTTERANCE - FEWEST_MEL_FRAMES) // 2 + 1
-    with (folder / WEIGHTS_FILE).open("wb") as file:
-        reader = EncoderReader(parameters, partial(write_arrays, file), streaming=bool(chunking), int8=int8)
-        weights = reader.read(KALDI.n_mels, chunk)
+    weights = EncoderReader(parameters, store.write, streaming=bool(chunking), int8=int8).read(KALDI.n_mels, chunk)
     return {"weights": weights, "chunking": chunking and [chunking.window, chunking.shift]}
 
 

@@ -1,4 +1,4 @@
-"""Lifts the decoder's and joiner's weights out of their graphs, and checks them against those graphs."""
+"""Reads the decoder's and joiner's weights out of their graphs, and checks them against those graphs."""
 
 from pathlib import Path
 
@@ -10,41 +10,37 @@ from stapes.onnx.reading import read_graph
 from stapes.onnx.weights import ParameterQueue, pack_product
 from stapes.protocols import LoadSettings, Tree
 from stapes.search.transducer._head import CompiledHead, Head
-from stapes.sources.arrays import map_arrays, write_arrays
-from stapes.sources.checks import EXACT, refusing_on_failure, require_agreement
+from stapes.sources.checks import EXACT, INT8_LAYER, require_agreement
+from stapes.sources.store import Store
 
-_ROUNDED = 0.1  # The error allowed where either side rounds to int8.
 _N_PROBES = 64
 
 
-def prepare_head(decoder: Path, joiner: Path, weights_file: Path, *, int8: bool) -> Tree:
+def prepare_head(store: Store, decoder: Path, joiner: Path, *, int8: bool) -> Tree:
     untouched = open_head(decoder, joiner, LoadSettings())
-    with refusing_on_failure("decoder"):
-        weights, decoder_rounds = _lift_decoder(decoder)
-    with refusing_on_failure("joiner"):
-        parameters = ParameterQueue(list_parameters(read_graph(joiner), {}, n_inputs=2))
-        output = parameters.take(Product)
-        parameters.finish()
-        with weights_file.open("wb") as file:
-            stored = write_arrays(file, weights | {"output": pack_product(output, int8=int8)})
-        lifted = CompiledHead(map_arrays(weights_file, stored))
-        check_head(lifted, untouched, _ROUNDED if int8 or decoder_rounds or output.scales is not None else EXACT)
+    weights, decoder_rounds = _read_decoder(decoder)
+    parameters = ParameterQueue(list_parameters(read_graph(joiner), {}, n_inputs=2))
+    output = parameters.take(Product)
+    parameters.finish()
+    stored = store.write(weights | {"output": pack_product(output, int8=int8)})
+    compiled = CompiledHead(store.read(stored))
+    check_head(compiled, untouched, INT8_LAYER if int8 or decoder_rounds or output.scales is not None else EXACT)
     return stored
 
 
-def check_head(lifted: Head, untouched: Head, tolerance: float) -> None:
+def check_head(compiled: Head, untouched: Head, tolerance: float) -> None:
     random = np.random.default_rng(0)
     contexts = random.integers(0, untouched.n_tokens, (_N_PROBES, untouched.context_size), np.int32)
     contexts[0] = [*[-1] * (untouched.context_size - 1), 0]
     encoded = random.standard_normal((_N_PROBES, untouched.width), np.float32)
-    predicted, logits = lifted.run(contexts, encoded)
+    predicted, logits = compiled.run(contexts, encoded)
     expected_predicted, expected_logits = untouched.run(contexts, encoded)
     require_agreement("decoder's start", predicted[0], expected_predicted[0], tolerance)
     require_agreement("decoder", predicted, expected_predicted, tolerance)
     require_agreement("joiner", logits, expected_logits, tolerance)
 
 
-def _lift_decoder(file: Path) -> tuple[Tree, bool]:
+def _read_decoder(file: Path) -> tuple[Tree, bool]:
     """The weights, in float32 because the decoder seldom runs, and whether the graph rounds to int8."""
     model = read_graph(file)
     # Newer exports turn a negative id into zeros. In older ones it counts from the end, as Gather does.

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from stapes.errors import ModelError
 from stapes.features import KALDI
 from stapes.models.zipformer.encoders import FEWEST_MEL_FRAMES, Chunking, Encode, EnterStage
+from stapes.onnx.files import read_metadata
 from stapes.onnx.published import open_published
 from stapes.onnx.sessions import Binding, Port, Session
 from stapes.protocols import Floats, LoadSettings
 from stapes.search.transducer._head import CallbackHead
 
 _LONGEST_WINDOW = 4000  # Mel frames; published models take at most a few hundred.
-_METADATA_BYTES = 4096
 _LARGEST_STATE = 1 << 26  # Numbers per stream; a 66 M model keeps under a million.
 
 
@@ -24,7 +24,7 @@ class SessionEncoder:
     most_chunks = 1
 
     def __init__(self, file: Path, settings: LoadSettings) -> None:
-        self.session = open_published(file, settings, plan_memory=_seems_streaming(file))
+        self.session = open_published(file, settings, plan_memory="decode_chunk_len" in read_metadata(file))
         self._features, *self._other_inputs = self.session.inputs.values()
         self._output = next(iter(self.session.outputs.values()))
         if self._features.shape[2:] != (KALDI.n_mels,) or self.session.metadata.get("feature") == "whisper":
@@ -70,13 +70,6 @@ class SessionEncoder:
 
 def _one_row(port: Port) -> list[int]:
     return [size if isinstance(size, int) else 1 for size in port.shape]
-
-
-def _seems_streaming(file: Path) -> bool:
-    """A guess from the metadata, which is written last, for a choice that has to be made before the graph is open."""
-    with file.open("rb") as graph:
-        graph.seek(max(file.stat().st_size - _METADATA_BYTES, 0))
-        return b"decode_chunk_len" in graph.read()
 
 
 class _BoundStream:
