@@ -40,6 +40,21 @@ typedef struct {
     ptrdiff_t step;
 } Prefetch;
 
+/* What turns a vector of integer sums into results. */
+typedef struct {
+    Bits weight_sums; /* unsigned, for damaged ones may overflow */
+    Floats scales, bias;
+} Columns;
+
+INLINE Columns columns_at(StapesInt8Weights weights, ptrdiff_t at) {
+    return (Columns){(Bits)load_ints(weights.sums + at), load(weights.scales + at), load(weights.bias + at)};
+}
+
+INLINE Floats dequantized(Sums sums, StapesInt8Rows x, ptrdiff_t row, Columns columns) {
+    Ints exact = (Ints)((Bits)column_sums(sums) - (uint32_t)x.zero_points[row] * columns.weight_sums);
+    return to_floats(exact) * (columns.scales * x.scales[row]) + columns.bias;
+}
+
 INLINE void int8_tile(int rows, int panels, int whole, StapesInt8Rows x, ptrdiff_t depth, StapesInt8Weights weights,
                       StapesMatrix out, ptrdiff_t row, ptrdiff_t column, int accumulate, Prefetch *prefetch) {
     const int vectors = panels * VECTORS_PER_PANEL;
@@ -67,11 +82,9 @@ INLINE void int8_tile(int rows, int panels, int whole, StapesInt8Rows x, ptrdiff
     }
     UNROLL for (int v = 0; v < vectors; v++) {
         const ptrdiff_t at = column + v * LANES;
-        const Bits weight_sums = (Bits)load_ints(weights.sums + at); /* unsigned, for damaged ones may overflow */
-        const Floats scales = load(weights.scales + at), bias = load(weights.bias + at);
+        const Columns columns = columns_at(weights, at);
         UNROLL for (int r = 0; r < rows; r++) {
-            Ints exact = (Ints)((Bits)column_sums(sums[r][v]) - (uint32_t)x.zero_points[row + r] * weight_sums);
-            write_result(out, row + r, at, to_floats(exact) * (scales * x.scales[row + r]) + bias, accumulate, whole);
+            write_result(out, row + r, at, dequantized(sums[r][v], x, row + r, columns), accumulate, whole);
         }
     }
 }

@@ -1,10 +1,13 @@
 /* One build of the primitives. CMake compiles this file once per instruction set. */
 #include "primitives.h"
 
+#include "attention_int8.h"
 #include "depthwise.h"
 #include "elementwise.h"
 #include "multiply_float.h"
+#include "multiply_int4.h"
 #include "multiply_int8.h"
+#include "rotate.h"
 #include "transpose.h"
 
 #define DEFINE_BUILD(set)                                                                                             \
@@ -13,6 +16,12 @@
         .multiply_float = multiply_float,                                                                             \
         .quantize_rows = quantize_rows,                                                                               \
         .multiply_int8 = multiply_int8,                                                                               \
+        .multiply_int4 = multiply_int4,                                                                               \
+        .dot_rows = dot_rows,                                                                                         \
+        .rotate = rotate,                                                                                             \
+        .pack_keys = pack_keys,                                                                                       \
+        .pack_values = pack_values,                                                                                   \
+        .softmax_bytes = softmax_bytes,                                                                               \
         .depthwise = depthwise,                                                                                       \
         .transpose = transpose,                                                                                       \
         .layer_norm = layer_norm,                                                                                     \

@@ -12,6 +12,8 @@
 #define STAPES_GROUP 4
 /* Rows that meet all the weights before the next rows do, few enough to stay in the second-level cache. */
 #define STAPES_BLOCK_ROWS 96
+/* A rotation mixes this many neighbouring columns. */
+#define STAPES_ROTATED 64
 
 typedef struct {
     float *data;
@@ -34,6 +36,13 @@ typedef struct {
     const int32_t *sums; /* of each column's weights */
     const float *bias;
 } StapesInt8Weights;
+
+/* Room for int8 weights that are made during a pass. */
+typedef struct {
+    int8_t *data;
+    float *scales;
+    int32_t *sums;
+} StapesInt8Buffers;
 
 /* Rows as scale * (byte - zero_point). They lie `stapes_row_bytes` apart. */
 typedef struct {
@@ -65,6 +74,19 @@ typedef struct {
      * inputs 2i and 2i + 1 together give more than 32767, which two weights whose sum is within 128 of 0 never do. */
     void (*multiply_int8)(StapesInt8Rows x, ptrdiff_t depth, StapesInt8Weights weights, StapesMatrix out,
                           int accumulate);
+    /* As multiply_int8, for weights from -8 to 7. A byte holds one of an even group in its low half, and the same one
+     * of the next group in its high half, each plus 8. */
+    void (*multiply_int4)(StapesInt8Rows x, ptrdiff_t depth, StapesInt8Weights weights, StapesMatrix out);
+    /* out[row] = x[row] . vector */
+    void (*dot_rows)(StapesMatrix x, const float *vector, float *out);
+    /* Multiply each whole block of ROTATED columns by a Hadamard matrix that keeps lengths and is its own inverse. */
+    void (*rotate)(StapesMatrix x);
+    /* Store the mean row in `mean`, and the rows less that as weights with a column for each row. */
+    void (*pack_keys)(StapesMatrix keys, float *mean, StapesInt8Buffers out);
+    /* The same, as weights with an input for each row. */
+    void (*pack_values)(StapesMatrix values, float *mean, StapesInt8Buffers out);
+    /* The softmax of each row, with its largest value at the top of a byte. */
+    void (*softmax_bytes)(StapesMatrix x, StapesInt8Rows out);
     /* out[row][c] = bias[c] + the sum of weights[line][tap][c] * x[line][row * step + tap * channels + c] */
     void (*depthwise)(const float *x, StapesTaps taps, StapesMatrix out);
     /* out[column][row] = x[row][column] */

@@ -26,6 +26,11 @@ cdef extern from "primitives.h" nogil:
         const int32_t* sums
         const float* bias
 
+    ctypedef struct Int8Buffers "StapesInt8Buffers":
+        int8_t* data
+        float* scales
+        int32_t* sums
+
     ctypedef struct Int8Rows "StapesInt8Rows":
         uint8_t* data
         float* scales
@@ -46,6 +51,12 @@ cdef extern from "primitives.h" nogil:
         void (*multiply_int8)(
             Int8Rows x, Py_ssize_t depth, Int8Weights weights, Matrix out, bint accumulate
         ) noexcept nogil
+        void (*multiply_int4)(Int8Rows x, Py_ssize_t depth, Int8Weights weights, Matrix out) noexcept nogil
+        void (*dot_rows)(Matrix x, const float* vector, float* out) noexcept nogil
+        void (*rotate)(Matrix x) noexcept nogil
+        void (*pack_keys)(Matrix keys, float* mean, Int8Buffers out) noexcept nogil
+        void (*pack_values)(Matrix values, float* mean, Int8Buffers out) noexcept nogil
+        void (*softmax_bytes)(Matrix x, Int8Rows out) noexcept nogil
         void (*depthwise)(const float* x, Taps taps, Matrix out) noexcept nogil
         void (*transpose)(Matrix x, Matrix out) noexcept nogil
         void (*layer_norm)(
