@@ -111,13 +111,14 @@ class Diarizer:
         audio: Audio,
         *,
         sample_rate: int | None = None,
+        track: int | str | None = None,
         latency: Latency | None = None,
         max_speakers: int | None = None,
         options: TurnOptions | None = None,
         progress: Progress | None = None,
     ) -> list[Turn]:
         """Find the turns in a path or binary file of any format and length, or an array at `sample_rate`, by start."""
-        recording = Recording(audio, sample_rate, progress)
+        recording = Recording(audio, sample_rate, progress, track=track)
         return self.using(latency=latency, max_speakers=max_speakers).turns_in(recording, options)
 
     def turns_in(self, recording: Recording, options: TurnOptions | None = None) -> list[Turn]:
@@ -133,13 +134,14 @@ class Diarizer:
         audio: Audio,
         *,
         sample_rate: int | None = None,
+        track: int | str | None = None,
         latency: Latency | None = None,
         max_speakers: int | None = None,
         options: TurnOptions | None = None,
         progress: Progress | None = None,
     ) -> Floats:
         """Each speaker's probability of speaking in each 80 ms, as [frames, speakers], after any median filter."""
-        recording = Recording(audio, sample_rate, progress)
+        recording = Recording(audio, sample_rate, progress, track=track)
         activity = self.using(latency=latency, max_speakers=max_speakers).open_activity(live=False)
         median = MedianStream(int(_checked(options).median_window), activity.n_speakers)
         blocks = [median.feed(frames) for frames in map(activity.accept, recording) if len(frames)]

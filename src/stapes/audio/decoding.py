@@ -1,5 +1,6 @@
 """Decoding any media file in blocks. This is the one module that imports FFmpeg."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any, BinaryIO, cast
 
@@ -7,10 +8,12 @@ import av
 import numpy as np
 from av.container import InputContainer
 from av.filter import Graph
+from av.stream import Disposition
 
 from stapes.audio._downmix import Downmixer
 from stapes.audio._interruptible import InterruptibleFile
 from stapes.audio.parts import Part, open_parts
+from stapes.audio.tracks import Track, choose_track
 from stapes.errors import AudioError
 from stapes.protocols import SAMPLE_RATE, Floats
 
@@ -30,21 +33,22 @@ _MAY_END_IN_TAGS = ("mp3", "wav")
 _SIZED_PACKETS = ("caf", "mpegts")
 """Formats in which FFmpeg marks a last packet as corrupt only if some of it is missing."""
 _CENTRE_WEIGHT = 3
+_log = logging.getLogger("stapes")
 
 
 class MediaFile:
-    """The main audio track of a file. Whatever can be decoded is, and `damage` then says what could not."""
+    """One audio track of a file. Whatever can be decoded is, and `damage` then says what could not."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+    def __init__(self, file: BinaryIO, name: str, track: int | str | None, *, mix: bool) -> None:
+        self._file, self._name, self._wanted = file, name, track
         self._position = 0.0
-        self._framer = _Framer()
+        self._framer = _Framer(mix=mix)
         self.damage: list[str] = []
         self.seconds: float | None = None
         """The length that the file claims, once reading has begun."""
 
     def blocks(self) -> Iterator[tuple[Floats, int]]:
-        """Yield about a second of mono audio at a time, with its sample rate."""
+        """Yield about a second at a time, as `[channels, frames]` with the sample rate. A mix has one channel."""
         try:
             with open_parts(self._file) as parts:
                 for part in parts:
@@ -66,8 +70,19 @@ class MediaFile:
                 raise
             self.damage.append(f"the recording joined to it at {self._position:.1f} s cannot be read")
 
+    def _choose_stream(self, container: InputContainer) -> av.AudioStream:
+        streams = container.streams.audio
+        tracks = [
+            Track(number, stream.language, bool(stream.disposition & Disposition.default), bool(stream.codec_context))
+            for number, stream in enumerate(streams)
+        ]
+        chosen = choose_track(tracks, self._wanted)
+        if len(tracks) > 1:
+            _log.info("%s has audio tracks %s; reading track %s", self._name, ", ".join(map(str, tracks)), chosen)
+        return streams[chosen.number]
+
     def _decode(self, container: InputContainer, part: Part) -> Iterator[tuple[Floats, int]]:
-        track = _Track(container)
+        track = _TrackDecoder(container, self._choose_stream(container))
         self.seconds = track.claimed_seconds and self._position + track.claimed_seconds
         origin = (container.start_time or 0) / av.time_base - self._position
         for frame in track.frames():
@@ -94,16 +109,11 @@ class MediaFile:
             self.damage.append(f"{track.unreadable_bytes} bytes of its audio cannot be decoded")
 
 
-class _Track:
+class _TrackDecoder:
     """Decodes past bad packets, and keeps the counts that tell whether the track was whole."""
 
-    def __init__(self, container: InputContainer) -> None:
-        playable = [stream for stream in container.streams.audio if stream.codec_context]
-        if not playable:
-            raise AudioError("it has no audio track that can be decoded")
-        # As players do: the first track marked as the default, or else the first.
-        self._stream = max(playable, key=lambda stream: bool(stream.disposition & av.stream.Disposition.default))
-        self._container = container
+    def __init__(self, container: InputContainer, stream: av.AudioStream) -> None:
+        self._container, self._stream = container, stream
         self._latest_packet = 0.0
         self._broke_off = False
         self.total_bytes = self.unreadable_bytes = 0
@@ -151,13 +161,14 @@ class _Track:
 
 
 class _Framer:
-    """Gathers frames into mono blocks. Their format may change along the way, as in joined files.
+    """Gathers frames into blocks. Their format may change along the way, as in joined files.
 
     It counts samples to know when a block is ready. PyAV's resampler instead pulls until an exception says that none
     is, and a Ctrl-C that arrives while that exception is made gets lost.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, mix: bool) -> None:
+        self._mix = mix
         self._format: tuple[str, str, int] | None = None
         self._to_floats: Graph | None = None
         self._n_held = 0
@@ -173,13 +184,24 @@ class _Framer:
         self._to_floats.push(frame)
         n_blocks, self._n_held = divmod(self._n_held + frame.samples, frame.rate)
         for _ in range(n_blocks):
-            yield _to_mono(cast(av.AudioFrame, self._to_floats.pull()), self._downmixer)
+            yield self._pull(self._to_floats)
 
     def flush(self) -> Iterator[tuple[Floats, int]]:
         if self._to_floats and self._n_held:
             self._to_floats.push(None)
-            yield _to_mono(cast(av.AudioFrame, self._to_floats.pull()), self._downmixer)
+            yield self._pull(self._to_floats)
         self._to_floats, self._n_held = None, 0
+
+    def _pull(self, graph: Graph) -> tuple[Floats, int]:
+        frame = cast(av.AudioFrame, graph.pull())
+        names = [channel.name for channel in frame.layout.channels]
+        channels = np.asarray(frame.to_ndarray(), np.float32).reshape(-1, len(names)).T
+        if not self._mix:
+            return channels, frame.rate
+        if len(names) > 2 and "FC" in names:
+            # Dialogue is in the centre. No channel is dropped, because multitrack recordings get surround names too.
+            channels = channels[[*range(len(names)), *[names.index("FC")] * (_CENTRE_WEIGHT - 1)]]
+        return self._downmixer.mix(channels)[None], frame.rate
 
 
 def _float_converter(sample_format: str, layout: str, rate: int) -> Graph:
@@ -193,15 +215,6 @@ def _float_converter(sample_format: str, layout: str, rate: int) -> Graph:
     return graph
 
 
-def _to_mono(frame: av.AudioFrame, downmixer: Downmixer) -> tuple[Floats, int]:
-    names = [channel.name for channel in frame.layout.channels]
-    channels = np.asarray(frame.to_ndarray(), np.float32).reshape(-1, len(names)).T
-    if len(names) > 2 and "FC" in names:
-        # Dialogue is in the centre. No channel is dropped, because multitrack recordings get surround names too.
-        channels = channels[[*range(len(names)), *[names.index("FC")] * (_CENTRE_WEIGHT - 1)]]
-    return downmixer.mix(channels), frame.rate
-
-
 def _silence(seconds: float, rate: int) -> Iterator[tuple[Floats, int]]:
     for remaining in range(round(seconds * rate), 0, -rate):
-        yield np.zeros(min(remaining, rate), np.float32), rate
+        yield np.zeros((1, min(remaining, rate)), np.float32), rate
