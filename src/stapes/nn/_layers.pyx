@@ -5,12 +5,10 @@ cimport cython
 from stapes.nn._matrix cimport require, row, some_columns, some_rows
 from stapes.nn._primitives cimport BLOCK_ROWS, PANEL, Int8Rows, row_bytes
 from stapes.nn._scratch cimport take, take_quantized
-from stapes.nn._team cimport spread
+from stapes.nn._team cimport FEWEST_ROWS, spread
 
 cdef enum:
-    # The least work that is worth handing to another thread. Columns go by whole tiles.
-    FEWEST_ROWS = 8
-    FEWEST_COLUMNS = 4 * PANEL
+    FEWEST_COLUMNS = 4 * PANEL  # That are worth handing to another thread: whole tiles, and whole cache lines.
 
 
 cdef void activate(const Primitives* cpu, Activation activation, Matrix x) noexcept nogil:

@@ -2,6 +2,9 @@ cimport cython
 
 from stapes.nn._primitives cimport Primitives
 
+cdef enum:
+    FEWEST_ROWS = 8  # That are worth handing to another thread.
+
 cdef struct Board
 
 
