@@ -74,7 +74,7 @@ def head():
 def search_through(search, encoded):
     for chunk in np.split(encoded, range(8, len(encoded), 8)):
         search.advance(chunk)
-    return [token for token, _, _ in search.best()]
+    return [token for token, *_ in search.best()]
 
 
 def test_greedy_transducer(measure, head):
@@ -82,7 +82,7 @@ def test_greedy_transducer(measure, head):
     found = measure(
         "greedy transducer search, 250 frames",
         stapes=lambda: search_through(GreedySearch(compiled, unknown=transducer.UNKNOWN), encoded),
-        numba=lambda: [token for token, _, _ in twin(weights, encoded, 0.0, 1)],
+        numba=lambda: [token for token, *_ in twin(weights, encoded, 0.0, 1)],
         numpy=lambda: vectorized.greedy(weights, encoded),
     )
     assert found == vectorized.greedy(weights, encoded)

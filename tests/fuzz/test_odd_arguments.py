@@ -15,13 +15,16 @@ from stapes.nn._linear import Linear
 from stapes.nn._median import running_median
 from stapes.nn.packing import pack_float, pack_int8, quantize
 from stapes.pipeline.speakers._turns import TurnFinder
+from stapes.search._ctc import CtcHead
 from stapes.search._hotwords import HotwordGraph
 from stapes.search._top_k import top_k
 from stapes.search.seq2seq._beams import Beams
 from stapes.search.seq2seq._scorer import Scorer
 from stapes.search.transducer._beam import BeamSearch
-from stapes.search.transducer._head import CallbackHead, CompiledHead
+from stapes.search.transducer._head import CallbackHead
+from stapes.search.transducer._lstm import LstmHead
 from stapes.search.transducer._search import GreedySearch, Search
+from stapes.search.transducer._stateless import StatelessHead
 
 from fuzzing import REFUSALS, damage_tree, seeds
 
@@ -79,13 +82,21 @@ def transducer(call):
     width, n_tokens, channels, context = call.size(), call.size(), call.size(), call.random.randint(1, 8)
     weights = {"embedding": call.floats(n_tokens + 1, channels), "mixing": call.floats(context, 1, channels)}
     weights |= {"projection": call.linear(channels, width), "output": call.linear(width, n_tokens)}
-    callbacks = [lambda rows, *_, n=n: call(np.copy, call.floats(len(rows), n)) for n in (width, n_tokens)]
-    sizes = {"width": width, "n_tokens": n_tokens, "context_size": context}
-    head = call.random.choice([call(CompiledHead, weights), call(CallbackHead, *callbacks, **sizes)])
+    callbacks = [
+        lambda tokens, memories: (call(np.copy, call.floats(len(tokens), width)), memories),
+        lambda frames, _: call(np.copy, call.floats(len(frames), n_tokens)),
+    ]
+    sizes = {"width": width, "n_tokens": n_tokens, "prediction_width": width, "memory_width": context}
+    lstm = {"embedding": call.floats(n_tokens, channels), "durations": [0, 1, 3]}
+    lstm["layers"] = [{part: call.linear(channels, 4 * channels) for part in ("input", "recurrent")}] * 2
+    lstm |= {"prediction_projection": call.linear(channels, 5), "frame_projection": call.linear(width, 5)}
+    heads = [call(StatelessHead, weights), call(CallbackHead, *callbacks, **sizes)]
+    heads += [call(LstmHead, lstm | {"output": call.linear(5, n_tokens + 3)}), call(CtcHead, weights)]
+    head = call.random.choice(heads)
     hotwords = call(HotwordGraph, [0.0, 1.0], [{n_tokens - 1: [1, 1.0]}, {0: [0, 2.0]}], n_tokens)
-    rules = {"unknown": n_tokens // 2, "blank_penalty": 1.0}
+    rules = {"unknown": n_tokens // 2, "blank_penalty": 1.0, "suppressed": [n_tokens // 3], "hotwords": hotwords}
     call(Search, head, 1, 1, **rules)
-    greedy, beam = call(GreedySearch, head, most_symbols=3, **rules), call(BeamSearch, head, 5, hotwords=hotwords)
+    greedy, beam = call(GreedySearch, head, most_symbols=3, **rules), call(BeamSearch, head, 5, **rules)
     if head:
         call(head.run, np.zeros((3, context), np.int32), call.floats(3, width))
     for search in filter(None, [greedy, beam]):

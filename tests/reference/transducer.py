@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stapes.nn.packing import pack_float, pack_int8, quantize
-from stapes.search.transducer._head import CompiledHead
+from stapes.search.transducer._stateless import StatelessHead
 
 UNKNOWN = 2
 
@@ -39,7 +39,7 @@ def random_weights(seed, width, n_tokens, blank_lead):
 
 def compiled_head(weights, int8=False):
     output = pack_float(weights.output, weights.output_bias)
-    return CompiledHead(
+    return StatelessHead(
         {
             "embedding": weights.embedding,
             "mixing": weights.mixing,
@@ -75,7 +75,7 @@ def logprobs(weights, frame, predicted, blank_penalty):
 
 
 def greedy(weights, encoded, blank_penalty, most_symbols):
-    """Return (token, frame, log-probability) triples."""
+    """Return (token, frame, duration, log-probability) for each token."""
     older, newer, emissions = -1, 0, []
     predicted = predict(weights, older, newer)
     for frame in range(len(encoded)):
@@ -84,7 +84,7 @@ def greedy(weights, encoded, blank_penalty, most_symbols):
             token = int(scores.argmax())
             if token in (0, UNKNOWN):
                 break
-            emissions.append((token, frame, scores[token]))
+            emissions.append((token, frame, 1, scores[token]))
             older, newer = newer, token
             predicted = predict(weights, older, newer)
     return emissions

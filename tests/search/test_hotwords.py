@@ -3,8 +3,8 @@ import pytest
 
 from stapes import StapesError
 from stapes.search.hotwords import Speller
-from stapes.search.transducer._beam import BeamSearch
 from stapes.search.transducer._head import CallbackHead
+from stapes.search.transducer.planning import SearchPlan
 from stapes.text.vocabulary import Vocabulary
 
 PIECES = ["<blk>", "<sos/eos>", "<unk>", "▁NEW", "▁YORK", "▁CITY", "▁YO", "RK", "▁A", "▁B", "▁C", "▁中", "▁文", "文"]
@@ -22,21 +22,24 @@ def bonus(hotwords, spoken):
     return total - provisional[state]
 
 
-def heard(frames, hotwords):
+def heard(frames, hotwords, beam_size=2, **rules):
     """Search frames that each give some pieces a logit; the rest, blank included, are most unlikely."""
     logits = np.full((len(frames), len(PIECES)), -30, np.float32)
     for row, frame in zip(logits, frames, strict=True):
         row[[PIECES.index(piece) for piece in frame]] = list(frame.values())
     head = CallbackHead(
-        lambda contexts: np.zeros((len(contexts), len(PIECES)), np.float32),
+        lambda _, memories: (memories, memories),
         lambda encoded, _: encoded,
         width=len(PIECES),
         n_tokens=len(PIECES),
+        prediction_width=0,
+        memory_width=0,
         context_size=2,
     )
-    search = BeamSearch(head, 2, hotwords=SPELLER.graph(hotwords) if hotwords else None)
+    rules["hotwords"] = SPELLER.graph(hotwords) if hotwords else None
+    search = SearchPlan(head, beam_size, rules).new_search()
     search.advance(logits)
-    return " ".join(PIECES[token] for token, _, _ in search.best())
+    return " ".join(PIECES[token] for token, *_ in search.best())
 
 
 @pytest.mark.parametrize(
@@ -75,6 +78,21 @@ def test_an_unfinished_hotword_does_not_win_at_the_end():
 def test_a_hotword_holds_across_blanks():
     frames = [{"▁A": 0, "▁NEW": -0.5}, {"<blk>": 0}, {"<blk>": 0}, {"▁B": 0, "▁YORK": -0.5}]
     assert heard(frames, {"new york": 1}) == "▁NEW ▁YORK"
+
+
+def test_greedy_search_lets_a_hotword_choose_among_tokens_and_follows_it_across_blanks():
+    frames = [{"▁A": 0, "▁NEW": -0.5}, {"<blk>": 0}, {"▁B": 0, "▁YORK": -2}]
+    assert (heard(frames, {}, 1), heard(frames, {"new york": 2}, 1)) == ("▁A ▁B", "▁NEW ▁YORK")
+
+
+def test_greedy_search_puts_no_hotword_into_silence():
+    assert heard([{"<blk>": 0, "▁CITY": -0.1}] * 3, {"city": 50}, 1) == ""
+
+
+@pytest.mark.parametrize("beam_size", [1, 2])
+def test_a_suppressed_token_gives_way_to_the_next_best_and_not_to_the_blank(beam_size):
+    frames = [{"▁中": 0, "<blk>": -3, "▁A": -6}, {"<blk>": 0, "▁中": -4, "▁B": -5}]
+    assert heard(frames, {}, beam_size, suppressed=[PIECES.index("▁中")]) == "▁A"
 
 
 def test_a_phrase_that_the_vocabulary_cannot_spell_is_named():

@@ -4,9 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stapes import StapesError
+from stapes.search._hotwords import HotwordGraph
 from stapes.search.transducer._beam import BeamSearch
 from stapes.search.transducer._search import GreedySearch
 
+from reference import nemo_search
 from reference import transducer as plain
 
 WIDTH, N_TOKENS = 12, 9
@@ -39,7 +41,7 @@ def test_greedy_search_equals_the_plain_loop(seed, blank_penalty, most_symbols, 
 def test_beam_search_equals_the_plain_loop(seed, width, piece):
     weights, encoded = case(seed)
     search = BeamSearch(plain.compiled_head(weights), width, unknown=plain.UNKNOWN)
-    assert [token for token, _, _ in searched(search, encoded, piece)] == plain.beam(weights, encoded, width)
+    assert [token for token, *_ in searched(search, encoded, piece)] == plain.beam(weights, encoded, width)
 
 
 @given(seeds)
@@ -73,3 +75,46 @@ def test_scores_that_are_not_numbers_raise(open_search):
     weights, encoded = case(0)
     with pytest.raises(StapesError, match="not numbers"):
         open_search(plain.compiled_head(weights)).advance(encoded * np.float32("nan"))
+
+
+durations = st.sampled_from([[], [0, 1, 2, 3, 4], [1, 4]])
+
+
+@given(seeds, durations, st.sampled_from([1, 2, 10]), st.integers(1, 30))
+def test_greedy_search_with_an_lstm_equals_the_plain_loop(seed, durations, most_symbols, piece):
+    model, (_, encoded) = nemo_search.Transducer(seed, WIDTH, 10, N_TOKENS, durations, blank_lead=2), case(seed)
+    found = searched(GreedySearch(model.compiled(), most_symbols=most_symbols), encoded, piece)
+    np.testing.assert_allclose(found, model.greedy(encoded, most_symbols), atol=1e-4)
+
+
+@given(seeds, durations, st.sampled_from([1, 2, 4, 12]), st.sampled_from([1, 3]), st.integers(1, 12))
+def test_beam_search_with_an_lstm_equals_the_plain_loop(seed, durations, width, most_symbols, piece):
+    model, (_, encoded) = nemo_search.Transducer(seed, WIDTH, 10, N_TOKENS, durations, blank_lead=2), case(seed, 12)
+    found = searched(BeamSearch(model.compiled(), width, most_symbols=most_symbols), encoded, piece)
+    assert [token for token, *_ in found] == model.beam(encoded, width, most_symbols)
+
+
+def test_an_lstm_head_reports_frames_that_are_not_numbers():
+    head = nemo_search.Transducer(0, WIDTH, 10, N_TOKENS, [0, 1], blank_lead=2).compiled()
+    with pytest.raises(StapesError, match="not numbers"):
+        GreedySearch(head).advance(np.full((3, WIDTH), np.nan, np.float32))
+
+
+@given(seeds, st.sampled_from([1, 2, 4, 12]), st.integers(1, 30))
+def test_ctc_searches_equal_the_plain_loops(seed, width, piece):
+    logits, head = 2 * np.random.default_rng(seed).standard_normal((30, 4), np.float32), nemo_search.ctc_head(4)
+    np.testing.assert_allclose(searched(GreedySearch(head), logits, piece), nemo_search.ctc_greedy(logits), atol=1e-4)
+    found = searched(BeamSearch(head, width), logits, piece)
+    assert [token for token, *_ in found] == nemo_search.ctc_beam(logits, width)
+
+
+def test_a_hotword_replaces_every_repeat_of_a_ctc_token_in_greedy_search():
+    search = GreedySearch(nemo_search.ctc_head(3), hotwords=HotwordGraph([0.0], [{1: (0, 2.0)}], 3))
+    logits = np.array([[5, 4.5, 0], [5, 4.5, 0], [0, 0, 5]], np.float32)
+    assert [emission[:3] for emission in searched(search, logits, 3)] == [(1, 0, 2)]
+
+
+def test_a_repeat_of_a_ctc_token_earns_no_second_bonus():
+    search = BeamSearch(nemo_search.ctc_head(3), 4, hotwords=HotwordGraph([0.0], [{1: (0, 4.0)}], 3))
+    logits = np.array([[0, 5, 0], [1, 0, 3]], np.float32)
+    assert [emission[:3] for emission in searched(search, logits, 2)] == [(1, 0, 1)]

@@ -7,7 +7,7 @@ PIECES = ["<blk>", "▁car", "s", "▁.", "▁中"]
 
 
 def settled(timeline, frame, *, live=True, silence=0.6):
-    emissions = [(PIECES.index(piece), at, 0.0) for at, piece in timeline.items()]
+    emissions = [(PIECES.index(piece), at, 1, 0.0) for at, piece in timeline.items()]
     return Endpoints(Vocabulary(PIECES), silence, 20, live=live).settled(emissions, frame)
 
 

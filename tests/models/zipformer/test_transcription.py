@@ -182,9 +182,7 @@ def test_the_blank_penalty_and_more_symbols_per_frame_take_effect():
     ("arguments", "message"),
     [
         ({"translate_to": "en"}, "cannot translate"),
-        ({"hotwords": ["car"], "beam_size": 1}, "need beam search"),
         ({"hotwords": ["route 66"]}, "cannot spell"),
-        ({"beam_size": 4, "options": TransducerOptions(max_symbols_per_frame=2)}, "greedy search only"),
         ({"options": stapes.AttentionOptions()}, "takes TransducerOptions"),
     ],
 )

@@ -10,7 +10,8 @@ from stapes.models.zipformer.model import Transducer
 from stapes.nn import instruction_set
 from stapes.protocols import LoadSettings, Tree
 from stapes.results import ModelInfo
-from stapes.search.transducer._head import CompiledHead, Head
+from stapes.search.transducer._head import Head
+from stapes.search.transducer._stateless import StatelessHead
 from stapes.sources.fallback import load_or_fall_back
 from stapes.sources.folder import ModelFiles
 from stapes.sources.store import Store
@@ -24,7 +25,7 @@ def load(files: ModelFiles) -> Transducer:
 def open_prepared(tree: Tree, settings: LoadSettings) -> Transducer:
     encoder, vocabulary = FusedEncoder(tree["encoder"]), Vocabulary.from_tree(tree["vocabulary"])
     info = _describe(encoder, tree["precision"], f"fused ({instruction_set()})")
-    return Transducer(info, encoder, CompiledHead(tree["head"]), vocabulary, threads=settings.threads)
+    return Transducer(info, encoder, StatelessHead(tree["head"]), vocabulary, threads=settings.threads)
 
 
 class ZipformerRecipe:
@@ -45,7 +46,7 @@ class ZipformerRecipe:
         head = prepare_head(store, self._decoder, self._joiner, int8=int8)
         vocabulary = read_token_list(self._tokens, head["output"]["n_outputs"])
         encoder = prepare_encoder(store, self._encoder, self._settings, int8=int8)
-        self._require_one_model(FusedEncoder(store.read(encoder)), CompiledHead(store.read(head)))
+        self._require_one_model(FusedEncoder(store.read(encoder)), StatelessHead(store.read(head)))
         return {"precision": self._precision, "encoder": encoder, "head": head, "vocabulary": vocabulary.to_tree()}
 
     def open(self, tree: Tree) -> Transducer:
@@ -87,7 +88,7 @@ class HeadRecipe:
         return prepare_head(store, *self.sources, int8=self._int8)
 
     def open(self, tree: Tree) -> Head:
-        return CompiledHead(tree)
+        return StatelessHead(tree)
 
     def fall_back(self, reason: str) -> Head:
         from stapes.models.zipformer.sessions import open_head

@@ -9,7 +9,8 @@ from stapes.onnx.parameters import Convolution, Embedding, Product, list_paramet
 from stapes.onnx.reading import read_graph
 from stapes.onnx.weights import ParameterQueue, pack_product
 from stapes.protocols import LoadSettings, Tree
-from stapes.search.transducer._head import CompiledHead, Head
+from stapes.search.transducer._head import Head
+from stapes.search.transducer._stateless import StatelessHead
 from stapes.sources.checks import EXACT, INT8_LAYER, require_agreement
 from stapes.sources.store import Store
 
@@ -23,7 +24,7 @@ def prepare_head(store: Store, decoder: Path, joiner: Path, *, int8: bool) -> Tr
     output = parameters.take(Product)
     parameters.finish()
     stored = store.write(weights | {"output": pack_product(output, int8=int8)})
-    compiled = CompiledHead(store.read(stored))
+    compiled = StatelessHead(store.read(stored))
     check_head(compiled, untouched, INT8_LAYER if int8 or decoder_rounds or output.scales is not None else EXACT)
     return stored
 

@@ -17,6 +17,7 @@ from stapes.protocols import Floats, LoadSettings
 from stapes.search.transducer._head import CallbackHead
 
 _LONGEST_WINDOW = 4000  # Mel frames; published models take at most a few hundred.
+_LONGEST_CONTEXT = 8  # Tokens; published models have 2.
 _LARGEST_STATE = 1 << 26  # Numbers per stream; a 66 M model keeps under a million.
 
 
@@ -103,20 +104,23 @@ def open_head(decoder_file: Path, joiner_file: Path, settings: LoadSettings) -> 
     (tokens,) = decoder.inputs.values()
     context_size, n_tokens = _number(decoder, "context_size"), _number(decoder, "vocab_size")
 
-    def predict(contexts: NDArray[np.int32]) -> Floats:
-        return _run_rows(decoder, contexts.astype(tokens.dtype))
+    def predict(newest: NDArray[np.int32], memories: Floats) -> tuple[Floats, Floats]:
+        """A memory holds each token plus one, so that it starts as the -1 that stands before the first."""
+        memories = np.column_stack([memories[:, 1:], newest + 1])
+        return _run_rows(decoder, (memories - 1).astype(tokens.dtype)), memories
 
     def join(encoded: Floats, predicted: Floats) -> Floats:
         return _run_rows(joiner, encoded, predicted)
 
-    if context_size > CallbackHead.longest_context:
+    if context_size > _LONGEST_CONTEXT:
         raise ModelError(f"{decoder_file} has a context of {context_size} tokens, which is more than stapes supports")
-    predicted = predict(np.zeros((1, context_size), np.int32))
+    predicted, _ = predict(np.zeros(1, np.int32), np.zeros((1, context_size), np.float32))
     width = predicted.shape[-1]
     stated_width = next(iter(joiner.inputs.values())).shape[-1:]
     if stated_width not in ((), (width,)) or join(predicted, predicted).shape != (1, n_tokens):
         raise ModelError(f"{decoder_file} and {joiner_file.name} belong to different models; use one model's files")
-    return CallbackHead(predict, join, width=width, n_tokens=n_tokens, context_size=context_size)
+    sizes = {"width": width, "prediction_width": width, "memory_width": context_size, "context_size": context_size}
+    return CallbackHead(predict, join, n_tokens=n_tokens, **sizes)
 
 
 def _run_rows(session: Session, *arrays: NDArray[Any]) -> Floats:

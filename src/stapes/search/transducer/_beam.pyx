@@ -1,6 +1,7 @@
-"""Modified beam search (Kang et al., "Fast and parallel decoding for transducer", 2022), with hotwords.
+"""Modified beam search (Kang et al., "Fast and parallel decoding for transducer", 2022), with hotwords and durations.
 
-Each frame adds at most one token to each hypothesis. Hypotheses that then spell the same tokens merge.
+In each round the hypotheses on the earliest frame take one step, and compete with those that are already further on.
+Hypotheses that then spell the same tokens and stand on the same frame merge.
 """
 
 cimport cython
@@ -8,40 +9,42 @@ from libc.math cimport INFINITY, exp, fabs, log1p
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from stapes.nn._matrix cimport dense, require, row
+from stapes.nn._matrix cimport dense, require, row, some_rows
 from stapes.nn._primitives cimport Matrix
 from stapes.search._top_k cimport Ranking, offer, rank_scores
-from stapes.search.transducer._head cimport Head
-from stapes.search._hotwords cimport HotwordGraph
-from stapes.search.transducer._search cimport BLANK, Emission, Hypothesis, Search
+from stapes.search.transducer._head cimport MOST_DURATIONS, Head
+from stapes.search.transducer._search cimport Emission, Hypothesis, Search
 
 cdef enum:
     WIDEST = 64
+    WAIT = -1  # In place of a token: the hypothesis is on a later frame, and stays as it is.
+
+
+ctypedef struct Step:
+    Hypothesis* parent
+    int32_t token
+    int32_t duration
+    float logprob
 
 
 @cython.final
 cdef class BeamSearch(Search):
-    cdef HotwordGraph hotwords
     cdef Hypothesis* beam  # These two halves of the slots take turns.
     cdef Hypothesis* successors
-    cdef Py_ssize_t width, n_alive
+    cdef Py_ssize_t width, n_alive, n_steps
     cdef int64_t n_committed
-    cdef float normalizers[WIDEST]
-    cdef float* boosted
-    cdef float* new_predictions
-    cdef int32_t* new_contexts
+    cdef Step* steps  # This round's candidates, which a ranking names by their place.
+    cdef Matrix states  # Those of the hypotheses that share a call of the head.
 
     widest = WIDEST
 
-    def __init__(self, Head head not None, width, *, unknown=None, blank_penalty=0.0, HotwordGraph hotwords=None):
-        require(0 < width <= WIDEST and width * head.n_tokens < 2**31, "the beam")
-        require(hotwords is None or hotwords.n_tokens == head.n_tokens, "the hotwords")
-        super().__init__(head, 2 * width, width, unknown=unknown, blank_penalty=blank_penalty)
-        self.hotwords, self.width, self.n_alive = hotwords, width, 1
+    def __init__(self, Head head not None, width, **rules):
+        require(0 < width <= WIDEST, "the beam")
+        super().__init__(head, 2 * width, width, **rules)
+        self.width, self.n_alive = width, 1
         self.beam, self.successors = self.hypotheses, self.hypotheses + self.width
-        self.boosted = <float*>self._allocate(head.n_tokens * sizeof(float))
-        self.new_predictions = <float*>self._allocate(self.width * head.width * sizeof(float))
-        self.new_contexts = <int32_t*>self._allocate(self.width * head.context_size * sizeof(int32_t))
+        self.steps = <Step*>self._allocate(self.width * self.width * max(head.n_durations, 1) * sizeof(Step))
+        self.states = dense(<float*>self._allocate(width * head.state_width * sizeof(float)), width, head.state_width)
 
     def commit(self, Py_ssize_t count):
         """Settle the best hypothesis's first tokens. Hypotheses that begin otherwise leave the beam."""
@@ -67,99 +70,152 @@ cdef class BeamSearch(Search):
                 best, highest = &self.beam[index], score
         return best
 
-    cdef int _advance(self, Matrix encoded) except -1 nogil:
+    cdef int _advance(self, Matrix frames) except -1 nogil:
         cdef float scores[WIDEST]
-        cdef int32_t ids[WIDEST]
-        cdef Ranking candidates = Ranking(&scores[0], &ids[0], self.width, 0)
-        cdef Py_ssize_t frame, index
-        for frame in range(encoded.rows):
+        cdef int32_t places[WIDEST]
+        cdef Ranking candidates = Ranking(&scores[0], &places[0], self.width, 0)
+        cdef Py_ssize_t index, n_due
+        cdef int64_t frame = self._earliest_frame()
+        while frame < self.frame + frames.rows:
+            n_due = self._gather(frame)
             self._score(
-                Matrix(row(encoded, frame), self.n_alive, encoded.columns, 0),
-                dense(self.beam.predicted, self.n_alive, encoded.columns),
+                Matrix(row(frames, frame - self.frame), n_due, frames.columns, 0), some_rows(self.states, 0, n_due)
             )
-            candidates.count = 0
+            candidates.count = self.n_steps = n_due = 0
             for index in range(self.n_alive):
-                self._propose(index, &candidates)
+                if self.beam[index].frame == frame:
+                    self._propose(&self.beam[index], row(self.logits, n_due), &candidates)
+                    n_due += 1
+                else:
+                    self._offer(&candidates, Step(&self.beam[index], WAIT, 0, 0), 0)
             self._extend(&candidates)
-            self.frame += 1
+            frame = self._earliest_frame()
         return 0
 
-    cdef int _propose(self, Py_ssize_t index, Ranking* candidates) except -1 nogil:
-        """Offer a hypothesis's best tokens, scored against the beam's first so that float32 stays precise."""
-        cdef Hypothesis* hypothesis = &self.beam[index]
-        cdef const float* logits = row(self.logits, index)
-        cdef Py_ssize_t place, n_tokens = self.logits.columns
+    cdef int64_t _earliest_frame(self) noexcept nogil:
+        cdef int64_t frame = self.beam.frame
+        cdef Py_ssize_t index
+        for index in range(self.n_alive):
+            frame = min(frame, self.beam[index].frame)
+        return frame
+
+    cdef Py_ssize_t _gather(self, int64_t frame) noexcept nogil:
+        """Put the states of the hypotheses on this frame side by side, and count them."""
+        cdef Py_ssize_t index, count = 0
+        for index in range(self.n_alive):
+            if self.beam[index].frame == frame:
+                self._copy_state(self.beam[index].state, row(self.states, count))
+                count += 1
+        return count
+
+    cdef int _propose(self, Hypothesis* hypothesis, const float* logits, Ranking* candidates) except -1 nogil:
+        """Offer a hypothesis's best tokens, each with every duration."""
         cdef float values[WIDEST]
         cdef int32_t tokens[WIDEST]
+        cdef float duration_logprobs[MOST_DURATIONS]
         cdef Ranking best = Ranking(&values[0], &tokens[0], self.width, 0)
-        self.normalizers[index] = self._rank(logits, &best)
-        cdef float base = <float>(hypothesis.score - self.beam.score) - self.normalizers[index]
+        cdef float normalizer = self._rank(logits, self.head.n_tokens, &best)
         cdef float provisional = self._provisional_bonus(hypothesis)
+        cdef Py_ssize_t place, choice, n_choices = self._weigh_durations(logits, duration_logprobs)
+        cdef Step step
         if self.hotwords is not None:
-            # The bonus comes before pruning, so it can rescue a token that sounds unlikely.
-            self.hotwords.boost(hypothesis.hotword_state, logits, self.boosted)
-            self.boosted[BLANK] = logits[BLANK] + provisional
-            self.boosted[self.unknown] = logits[self.unknown] + provisional
-            rank_scores(self.cpu, self.boosted, n_tokens, &best)
+            self._rank_boosted(hypothesis, logits, &best)
         for place in range(best.count):
-            offer(candidates, base - provisional + values[place], <int32_t>(index * n_tokens + tokens[place]))
+            for choice in range(n_choices):
+                step = Step(hypothesis, tokens[place], self.head.durations[choice], logits[tokens[place]] - normalizer)
+                self._offer(candidates, step, values[place] - normalizer - provisional + duration_logprobs[choice])
         return 0
 
+    cdef Py_ssize_t _weigh_durations(self, const float* logits, float* logprobs) except -1 nogil:
+        """Fill in the durations' log-probabilities, and count them. A head without durations has one, of 0 frames."""
+        cdef const float* durations = logits + self.head.n_tokens
+        cdef Ranking nothing = Ranking(NULL, NULL, 0, 0)
+        cdef Py_ssize_t index
+        if not self.head.n_durations:
+            logprobs[0] = 0
+            return 1
+        cdef float normalizer = self._rank(durations, self.head.n_durations, &nothing)
+        for index in range(self.head.n_durations):
+            logprobs[index] = durations[index] - normalizer
+        return self.head.n_durations
+
+    cdef void _rank_boosted(self, const Hypothesis* hypothesis, const float* logits, Ranking* best) noexcept nogil:
+        """The bonus comes before pruning, so it can rescue a token that sounds unlikely."""
+        cdef float provisional = self._provisional_bonus(hypothesis)
+        self.hotwords.boost(hypothesis.hotword_state, logits, self.boosted)
+        # A step that emits nothing keeps the bonus that it has.
+        self.boosted[self.head.blank] = logits[self.head.blank] + provisional
+        self.boosted[self.unknown] = logits[self.unknown] + provisional
+        if not self._is_new(hypothesis, hypothesis.last):
+            self.boosted[hypothesis.last] = logits[hypothesis.last] + provisional
+        rank_scores(self.cpu, self.boosted, self.head.n_tokens, best)
+
+    cdef void _offer(self, Ranking* candidates, Step step, float gain) noexcept nogil:
+        """Scores count from that of the beam's first, so that float32 stays precise."""
+        self.steps[self.n_steps] = step
+        offer(candidates, <float>(step.parent.score - self.beam.score) + gain, <int32_t>self.n_steps)
+        self.n_steps += 1
+
     cdef int _extend(self, const Ranking* candidates) except -1 nogil:
-        cdef Py_ssize_t place, parent, n_successors = 0, n_new = 0
-        cdef Py_ssize_t with_new_token[WIDEST]
+        cdef Py_ssize_t place, n_successors = 0, n_new = 0
+        cdef Hypothesis* with_new_token[WIDEST]
         cdef Hypothesis* successor
-        cdef int32_t token
-        cdef bint silent
+        cdef Step step
+        cdef bint emits
         for place in range(candidates.count):
-            parent, token = candidates.ids[place] // self.logits.columns, candidates.ids[place] % self.logits.columns
-            silent = token == BLANK or token == self.unknown
-            successor = &self.successors[n_successors]
-            self._inherit(successor, &self.beam[parent])
+            step, successor = self.steps[candidates.ids[place]], &self.successors[n_successors]
+            self._inherit(successor, step.parent)
             successor.score = self.beam.score + candidates.values[place]
-            if not silent:
-                self._append(successor, token, row(self.logits, parent)[token] - self.normalizers[parent])
-                if self.hotwords is not None:
-                    successor.hotword_state = self.hotwords.follow(successor.hotword_state, token)
+            emits = step.token != WAIT and self._is_new(successor, step.token)
+            if emits:
+                self._emit(successor, step.token, step.logprob, step.duration)
+            elif step.token != WAIT:
+                self._skip(successor, step.token, step.duration)
             if self._merge(successor, n_successors):
                 continue
-            if not silent:
-                with_new_token[n_new] = n_successors
+            if emits:
+                with_new_token[n_new] = successor
                 n_new += 1
             n_successors += 1
         self.beam, self.successors, self.n_alive = self.successors, self.beam, n_successors
-        return self._predict(with_new_token, n_new)
+        return self._predict(with_new_token, n_new) if n_new else 0
 
     cdef bint _merge(self, const Hypothesis* hypothesis, Py_ssize_t n_earlier) noexcept nogil:
-        """Add its probability to an earlier successor with the same tokens, which keeps its own times."""
+        """Add its probability to an earlier successor with the same future, which keeps its own times."""
         cdef Hypothesis* other
         cdef Py_ssize_t index
         for index in range(n_earlier):
             other = &self.successors[index]
+            if other.frame != hypothesis.frame or (self.head.merges_repeats and other.last != hypothesis.last):
+                continue
             if other.length == hypothesis.length and _same_start(other, hypothesis, other.length):
                 other.score = max(other.score, hypothesis.score) + log1p(exp(-fabs(other.score - hypothesis.score)))
                 return True
         return False
 
-    cdef int _predict(self, const Py_ssize_t* indices, Py_ssize_t count) except -1 nogil:
-        """Run the decoder once for all the hypotheses that gained a token."""
-        cdef Py_ssize_t index, size = self.head.context_size
-        cdef Matrix predictions = dense(self.new_predictions, count, self.head.width)
-        if count == 0:
-            return 0
+    cdef int _predict(self, Hypothesis** hypotheses, Py_ssize_t count) except -1 nogil:
+        """Run the predictor once for all the hypotheses that gained a token."""
+        cdef int32_t tokens[WIDEST]
+        cdef Py_ssize_t index
         for index in range(count):
-            memcpy(self.new_contexts + index * size, self.beam[indices[index]].context, size * sizeof(int32_t))
-        self.head.predict(self.new_contexts, predictions, self.scratch)
+            tokens[index] = hypotheses[index].last
+            self._copy_state(hypotheses[index].state, row(self.states, index))
+        self.head.predict(tokens, some_rows(self.states, 0, count), self.scratch)
         for index in range(count):
-            memcpy(self.beam[indices[index]].predicted, row(predictions, index), predictions.columns * sizeof(float))
+            self._copy_state(row(self.states, index), hypotheses[index].state)
         return 0
 
     cdef void _inherit(self, Hypothesis* heir, const Hypothesis* parent) noexcept nogil:
-        heir.length, heir.score, heir.hotword_state = parent.length, parent.score, parent.hotword_state
+        cdef Emission* emissions = heir.emissions
+        cdef float* state = heir.state
+        heir[0] = parent[0]
+        heir.emissions, heir.state = emissions, state
         if parent.length:
-            memcpy(heir.emissions, parent.emissions, parent.length * sizeof(Emission))
-        memcpy(heir.context, parent.context, sizeof(parent.context))
-        memcpy(heir.predicted, parent.predicted, self.head.width * sizeof(float))
+            memcpy(emissions, parent.emissions, parent.length * sizeof(Emission))
+        self._copy_state(parent.state, state)
+
+    cdef void _copy_state(self, const float* source, float* target) noexcept nogil:
+        memcpy(target, source, self.states.columns * sizeof(float))
 
     cdef float _provisional_bonus(self, const Hypothesis* hypothesis) noexcept nogil:
         return 0 if self.hotwords is None else self.hotwords.provisional[hypothesis.hotword_state]

@@ -13,12 +13,13 @@ _LONGEST_SEGMENT = 86_400
 class TransducerOptions:
     blank_penalty: float = 0.0
     """Taken from the blank's logit. A little, such as 1, helps a model that drops words."""
-    max_symbols_per_frame: int = 1
-    """Tokens that greedy search may emit in one 40 ms frame. The models are trained and evaluated with one."""
+    max_symbols_per_frame: int | None = None
+    """Tokens that one frame may emit. By default it is what the model is evaluated with: 1, or Parakeet's 10."""
     max_segment_seconds: float = 20.0
     """A streaming model's segment that lasts this long is cut at its longest pause."""
 
     def __post_init__(self) -> None:
         check_number("blank_penalty", self.blank_penalty, -_LARGEST_PENALTY, _LARGEST_PENALTY)
-        check_count("max_symbols_per_frame", self.max_symbols_per_frame, 1, _MOST_SYMBOLS)
+        if self.max_symbols_per_frame is not None:
+            check_count("max_symbols_per_frame", self.max_symbols_per_frame, 1, _MOST_SYMBOLS)
         check_number("max_segment_seconds", self.max_segment_seconds, 1, _LONGEST_SEGMENT)
