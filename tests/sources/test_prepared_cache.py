@@ -4,12 +4,17 @@ import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from unittest.mock import Mock, call
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
-from stapes.errors import CannotAccelerateError, StorageError
+from stapes.cli.models import models
+from stapes.errors import CannotAccelerateError, ModelError, StorageError
+from stapes.protocols import LoadSettings
 from stapes.sources import cache, manifest
+from stapes.sources.fallback import load_or_fall_back
 from stapes.sources.store import Store
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -74,6 +79,31 @@ def test_a_damaged_entry_is_built_again(model, file, damage):
     assert (model.load(), model.n_builds) == ("WEIGHTS", 2)
 
 
+def test_a_large_entry_is_read_again_only_when_touched_or_after_a_restart(model, monkeypatch):
+    def build(store):
+        return model.build(store) | {"large": np.zeros(2 << 20, np.int8)}
+
+    model.load(build=build)
+    large = cache.entries()[0].folder / "arrays.bin"
+    monkeypatch.setattr(manifest, "checksum", checksum := Mock(wraps=manifest.checksum))
+    model.load(build=build)
+    assert call(large) not in checksum.mock_calls
+
+    def damage():
+        time.sleep(0.02)
+        with large.open("r+b") as file:
+            file.write(b"!")
+
+    damage()
+    assert (model.load(build=build), model.n_builds) == ("WEIGHTS", 2)
+
+    signature = manifest._signature(large)  # A failing card changes no file's times.
+    damage()
+    monkeypatch.setattr(manifest, "_signature", lambda file: signature)
+    monkeypatch.setattr(manifest, "_occasion", lambda: "after a restart")
+    assert (model.load(build=build), model.n_builds) == ("WEIGHTS", 3)
+
+
 def test_a_new_recipe_or_environment_replaces_the_entry(model, monkeypatch):
     model.load("upper-1")
     model.load("upper-2")
@@ -82,15 +112,25 @@ def test_a_new_recipe_or_environment_replaces_the_entry(model, monkeypatch):
     assert (model.n_builds, [entry.recipe for entry in cache.entries()]) == (3, ["upper-2"])
 
 
-def test_a_refusal_is_remembered(model):
-    def refuse(store):
-        model.build(store)
-        raise CannotAccelerateError("an odd graph")
-
+def test_a_refusal_is_remembered_and_told_once(model, caplog):
+    recipe = model.recipe(build=Mock(side_effect=CannotAccelerateError("an odd graph")))
     for _ in range(2):
-        with pytest.raises(CannotAccelerateError, match="an odd graph"):
-            model.load(build=refuse)
-    assert model.n_builds == 1
+        assert load_or_fall_back(recipe, LoadSettings()) == ("weights", "an odd graph")
+    assert recipe.build.call_count == 1
+    warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+    assert warnings == ["This model runs more slowly than it could: an odd graph"]
+
+
+@pytest.mark.parametrize("bug", [AttributeError, ValueError])
+def test_a_bug_while_preparing_is_called_one_and_is_not_remembered(model, monkeypatch, bug):
+    recipe = model.recipe(build=Mock(side_effect=bug("oops")))
+    with pytest.raises(bug, match="oops"):
+        load_or_fall_back(recipe, LoadSettings())
+    monkeypatch.delenv("STAPES_STRICT")
+    with pytest.raises(ModelError, match=r"oops.*a fault in stapes"):
+        cache.load_prepared(recipe)
+    assert load_or_fall_back(recipe, LoadSettings())[0] == "weights"
+    assert load_or_fall_back(model.recipe(), LoadSettings()) == ("WEIGHTS", None)
 
 
 def test_loads_at_the_same_time_share_one_build(model):
@@ -118,18 +158,46 @@ def test_no_room_anywhere_is_explained_and_leaves_nothing(model):
 
     with pytest.raises(StorageError, match=r"No space.*STAPES_CACHE"):
         model.load(build=fill)
-    assert cache.entries() == []
+    assert [entry.size for entry in cache.entries()] == [0]
     assert model.load() == "WEIGHTS"
 
 
 def test_entries_of_deleted_models_and_of_killed_builds_do_not_pile_up(model, tmp_path):
-    model.load()
-    killed = shutil.copytree(cache.entries()[0].folder, cache.cache_folder() / "killed")
-    (killed / "manifest.json").unlink()
-    model.file.unlink()
-    other = Model(tmp_path / "other.txt")
+    def be_killed(store):
+        model.build(store)
+        shutil.copytree(store.folder, tmp_path / "as it was left")
+        return {"text": store.folder / "upper"}
+
+    gone, killed, other = model, Model(tmp_path / "killed.txt"), Model(tmp_path / "other.txt")
+    killed.load(build=be_killed)
+    (entry,) = cache.entries()
+    gone.load()
+    gone.file.unlink()
+    shutil.copytree(tmp_path / "as it was left", entry.folder, dirs_exist_ok=True)
+    assert "unfinished" in [entry.recipe for entry in cache.entries()]
     other.load()
     assert [entry.sources for entry in cache.entries()] == [(other.file,)]
+    assert len(list(cache.cache_folder().iterdir())) == 1
+
+
+@pytest.mark.parametrize("clean", ["load", "clear"])
+def test_nothing_of_the_users_is_deleted(model, tmp_path, clean):
+    model.load()
+    (entry,) = cache.entries()
+    backup = shutil.copytree(entry.folder, entry.folder.with_name("backup"))
+    names = ["notes/thesis.txt", "site/manifest.json", "upper-0123456789abcdef/upper", f"{entry.folder.name}/mine.txt"]
+    files = [cache.cache_folder() / name for name in names]
+    for file in files:
+        file.parent.mkdir(exist_ok=True)
+        file.write_text("{}")
+    files += backup.iterdir()
+    model.file.unlink()
+    if clean == "load":
+        Model(tmp_path / "other.txt").load()
+    else:
+        assert CliRunner().invoke(models, ["--clear"]).exit_code == 0
+    assert not (entry.folder / "upper").exists()
+    assert [file for file in files if not file.exists()] == []
 
 
 def test_an_upgrade_clears_only_the_entries_of_the_old_version(model, monkeypatch):

@@ -76,7 +76,7 @@ def _delete(downloads: Sequence["Snapshot"], prepared: Sequence["Entry"]) -> Non
     from stapes.sources import cache, hub
 
     freed = sum(snapshot.stored_size() for snapshot in downloads) + sum(entry.size for entry in prepared)
-    kept = [entry for entry in prepared if not cache.remove(entry)]
+    kept = [entry for entry in prepared if not cache.remove(entry.folder)]
     if kept:
         raise StorageError(f"cannot delete {kept[0].folder}: it is being loaded, or is read-only")
     for snapshot in downloads:

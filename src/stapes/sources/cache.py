@@ -1,16 +1,16 @@
 """The folder of prepared models.
 
 An entry is a folder named after its recipe and source paths, so a new version replaces the old one in place. Its
-manifest is written last, so an entry that a power cut or a full disk left unfinished, or that was damaged later, is
-built again. A lock on the folder keeps readers away from a builder.
+manifest is written first, which proves that stapes made the folder, and is sealed last. So an entry that a power cut
+or a full disk left unfinished, or that was damaged later, is built again. A lock on the folder keeps readers away from
+a builder.
 """
 
 import fcntl
 import logging
 import os
-import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,12 +20,13 @@ import platformdirs
 
 from stapes.errors import ArgumentError, CannotAccelerateError, ModelError, StorageError, blaming_model, is_strict
 from stapes.protocols import Tree
-from stapes.sources.manifest import Manifest, text_checksum
+from stapes.sources.manifest import MANIFEST, Manifest, files_in, text_checksum
 from stapes.sources.memory import release_memory
 from stapes.sources.store import Store
 
 Opened = TypeVar("Opened", covariant=True)
 
+_UNFINISHED = "unfinished"
 _MEMORY_FOLDER = "/dev/shm"
 _log = logging.getLogger("stapes")
 
@@ -59,7 +60,6 @@ class Entry:
     recipe: str
     sources: tuple[Path, ...]
     size: int
-    of_this_version: bool
 
 
 def cache_folder() -> Path:
@@ -69,7 +69,7 @@ def cache_folder() -> Path:
 def load_prepared(recipe: Recipe[Opened]) -> Opened:
     """Open the prepared form of a model, building it first if need be."""
     paths = [str(source.absolute()) for source in recipe.sources]
-    folder = cache_folder() / f"{recipe.name.rstrip('0123456789').rstrip('-')}-{text_checksum(repr(paths))}"
+    folder = cache_folder() / f"{recipe.name.rstrip('0123456789').rstrip('-')}{_suffix(paths)}"
     unusable = False
     with suppress(OSError), _locked(folder, fcntl.LOCK_SH):
         try:
@@ -83,7 +83,7 @@ def load_prepared(recipe: Recipe[Opened]) -> Opened:
             _log.info("Cannot open %s (%r)", folder, error)  # It is whole, so another build of this version wrote it.
             unusable = True
     try:
-        _remove_orphans()
+        _remove_useless()
         folder.mkdir(parents=True, exist_ok=True)
         with _locked(folder, fcntl.LOCK_EX):
             if unusable or not _is_built(folder, recipe):
@@ -100,32 +100,58 @@ def load_prepared(recipe: Recipe[Opened]) -> Opened:
 
 
 def entries() -> list[Entry]:
-    """List what is stored, unfinished entries included. An empty folder may be about to be locked by its builder."""
+    """List what stapes has stored, unfinished entries included."""
     found = []
     for folder in sorted(cache_folder().glob("*/")):
-        manifest = Manifest.read(folder) or Manifest("unfinished", "", {})
-        with suppress(FileNotFoundError):
-            if sizes := [file.stat().st_size for file in folder.iterdir()]:
-                sources = tuple(map(Path, manifest.sources))
-                found.append(Entry(folder, manifest.recipe, sources, sum(sizes), manifest.of_this_version))
+        if manifest := _own_manifest(folder):
+            with suppress(FileNotFoundError):
+                size = sum(file.stat().st_size for file in _own_files(folder, manifest))
+                found.append(Entry(folder, manifest.recipe, tuple(map(Path, manifest.sources)), size))
     return found
 
 
-def remove(entry: Entry) -> bool:
+def remove(folder: Path, *, only_if_useless: bool = False) -> bool:
     """Delete an entry unless it is being built or opened. Models already loaded from it keep working."""
     try:
-        with _locked(entry.folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
-            shutil.rmtree(entry.folder)
+        with _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            manifest = _own_manifest(folder)
+            if not manifest or (only_if_useless and not _is_useless(manifest)):
+                return False
+            for file in [*_own_files(folder, manifest), folder / MANIFEST]:
+                file.unlink()
+            with suppress(OSError):  # The user has put something there.
+                folder.rmdir()
     except OSError:
         return False
     return True
 
 
-def _remove_orphans() -> None:
-    """Entries that no load would use: unfinished, of another version of stapes, or of a model that is gone."""
-    for entry in entries():
-        if not (entry.of_this_version and all(map(os.path.exists, entry.sources))):
-            remove(entry)
+def _remove_useless() -> None:
+    for folder in cache_folder().glob("*/"):
+        remove(folder, only_if_useless=True)
+
+
+def _is_useless(manifest: Manifest) -> bool:
+    """Unfinished, of another version of stapes, or of a model that is gone."""
+    return manifest.recipe == _UNFINISHED or not (
+        manifest.of_this_version and all(map(os.path.exists, manifest.sources))
+    )
+
+
+def _own_manifest(folder: Path) -> Manifest | None:
+    """Nothing for a folder that stapes did not make, such as the user's copy of an entry."""
+    manifest = Manifest.read(folder)
+    return (
+        manifest if manifest and folder.name.endswith(_suffix(manifest.sources)) and not folder.is_symlink() else None
+    )
+
+
+def _own_files(folder: Path, manifest: Manifest) -> list[Path]:
+    return [file for file in files_in(folder) if file.name in manifest.files or manifest.recipe == _UNFINISHED]
+
+
+def _suffix(source_paths: Iterable[str]) -> str:
+    return f"-{text_checksum(repr(list(dict.fromkeys(source_paths))))}"
 
 
 @contextmanager
@@ -148,9 +174,10 @@ def _is_built(folder: Path, recipe: Recipe[object]) -> bool:
 
 
 def _build(folder: Path, recipe: Recipe[object]) -> None:
-    _empty(folder)
     _log.info("Preparing %s; later loads reuse the result", recipe.sources[0].name)
     manifest, store = Manifest.describe(recipe.name, [source.absolute() for source in recipe.sources]), Store(folder)
+    replace(manifest, recipe=_UNFINISHED).write(folder)
+    _empty(folder)
     try:
         with blaming_model(recipe.sources[0], [Exception]):  # The published form may still run.
             store.save(recipe.build(store))
@@ -166,5 +193,5 @@ def _build(folder: Path, recipe: Recipe[object]) -> None:
 
 
 def _empty(folder: Path) -> None:
-    for file in folder.iterdir():
+    for file in files_in(folder):
         file.unlink()  # Never overwritten: another process may have it mapped.

@@ -21,7 +21,7 @@ import xxhash
 from stapes._version import __version__
 from stapes.nn import instruction_set, instruction_sets
 
-_FILE = "manifest.json"
+MANIFEST = "manifest.json"
 _ALWAYS_READ = 1 << 20  # Bytes. A file this small can be changed again within one tick of the file system's clock.
 
 
@@ -42,7 +42,7 @@ class Manifest:
     @classmethod
     def read(cls, folder: Path) -> "Manifest | None":
         with suppress(OSError, ValueError, LookupError, TypeError):
-            stored = json.loads((folder / _FILE).read_bytes())
+            stored = json.loads((folder / MANIFEST).read_bytes())
             if stored["checksum"] == text_checksum(stored["body"]):
                 body = json.loads(stored["body"])
                 sources, files = dict(body["sources"]), dict(body["files"])
@@ -56,7 +56,7 @@ class Manifest:
     def seal(self, folder: Path) -> None:
         """Record the files that a builder left, once they are really on the disk."""
         files = {}
-        for file in list(folder.iterdir()):
+        for file in files_in(folder):
             with file.open("rb") as written:
                 os.fsync(written.fileno())
             files[file.name] = [_signature(file) + _occasion(), checksum(file)]
@@ -64,9 +64,9 @@ class Manifest:
 
     def write(self, folder: Path) -> None:
         body = json.dumps(asdict(self))
-        unfinished = folder / f"{_FILE}.{os.getpid()}"
+        unfinished = folder / f"{MANIFEST}.{os.getpid()}"
         unfinished.write_text(json.dumps({"checksum": text_checksum(body), "body": body}), encoding="utf-8")
-        unfinished.replace(folder / _FILE)
+        unfinished.replace(folder / MANIFEST)
 
     def holds(self, folder: Path, recipe: str) -> bool:
         """Whether the entry in `folder` is whole, and is what `recipe` would build now."""
@@ -81,6 +81,11 @@ class Manifest:
             with suppress(OSError):
                 replace(self, sources=sources, files=files).write(folder)
         return True
+
+
+def files_in(folder: Path) -> list[Path]:
+    """All that a builder may have written."""
+    return [file for file in folder.iterdir() if file.is_file() and file.name != MANIFEST]
 
 
 def checksum(file: Path) -> str:
