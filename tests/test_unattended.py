@@ -87,6 +87,23 @@ def test_a_full_disk_is_explained_and_not_remembered(name, expected, empty_cache
     assert output(start(MINIATURES / name)) == expected[name]
 
 
+SHORT_OF_MEMORY = """
+import resource, sys, stapes.cli, stapes.models.zipformer.prepare
+in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (in_use + int(sys.argv.pop()), -1))
+stapes.cli.main()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux" or "ASAN_OPTIONS" in os.environ, reason="limits the address space")
+def test_a_first_load_without_the_memory_says_so_and_caches_nothing(empty_cache):
+    command = [sys.executable, "-c", SHORT_OF_MEMORY, "prepare", "-m", MINIATURES / "zipformer-offline", "6000000"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    (line,) = (line for line in result.stderr.splitlines() if "Preparing" not in line)
+    assert (result.returncode, entries()) == (1, [])
+    assert "not enough memory" in line
+
+
 @every_miniature
 def test_a_truncated_cache_and_one_that_cannot_be_written_are_both_right(name, expected, empty_cache):
     output(start(MINIATURES / name))

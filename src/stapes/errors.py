@@ -1,8 +1,16 @@
 """What stapes raises. Each error is also the built-in that a caller would expect."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+
+# How onnxruntime, protobuf, safetensors, threads and the dynamic loader say it.
+_OUT_OF_MEMORY = re.compile(
+    r"bad_alloc|Failed to allocate|Cannot allocate memory|alloc failed|out of memory|can't start new thread|"
+    r"pthread_create failed|failed to map segment|cannot map zero-fill pages",
+    re.IGNORECASE,
+)
 
 
 class StapesError(Exception):
@@ -37,6 +45,10 @@ class StorageError(StapesError, OSError):
     """A file could not be written."""
 
 
+class OutOfMemoryError(StapesError, MemoryError):
+    """A model needs more memory than this process can have."""
+
+
 class StreamFinishedError(StapesError, RuntimeError):
     """A finished stream was fed before it was reset."""
 
@@ -54,15 +66,25 @@ def is_strict() -> bool:
     return os.environ.get("STAPES_STRICT", "") not in ("", "0")
 
 
+def raise_if_out_of_memory(error: BaseException, source: object) -> None:
+    """Each library reports a lack of memory in its own way, and most of those look like a damaged file."""
+    if isinstance(error, OutOfMemoryError):
+        return
+    if isinstance(error, MemoryError) or (not isinstance(error, StapesError) and _OUT_OF_MEMORY.search(str(error))):
+        remedy = "close other programs, raise the limit or choose a smaller model"
+        raise OutOfMemoryError(f"there is not enough memory for {source}; {remedy}") from error
+    if error.__cause__:
+        raise_if_out_of_memory(error.__cause__, source)
+
+
 @contextmanager
 def blaming_model(source: object, kinds: Sequence[type[Exception]] = (LookupError, ValueError)) -> Iterator[None]:
     """Wrap code that relies on a model's structure. A valid graph can be odd in more ways than checks could name."""
     try:
         yield
-    except (StapesError, MemoryError, OSError):
-        raise
-    except tuple(kinds) as error:
-        if is_strict():
+    except Exception as error:
+        raise_if_out_of_memory(error, source)
+        if is_strict() or isinstance(error, StapesError | OSError) or not isinstance(error, tuple(kinds)):
             raise
         raise ModelError(
             f"stapes met an unexpected {error!r:.200} in {source}. Either that is built in an unusual way, "

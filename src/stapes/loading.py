@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from stapes.arguments import check_count, check_flag
 from stapes.errors import ArgumentError, blaming_model
 from stapes.nn.threads import default_threads
-from stapes.protocols import LoadSettings, Precision, SpeechModel
+from stapes.protocols import LoadSettings, Precision
 from stapes.recognizer import Recognizer
 from stapes.sources.catalog import CATALOG, DEFAULT_DIARIZER, DEFAULT_MODEL
 from stapes.sources.folder import ModelFiles
@@ -42,8 +42,8 @@ def load(
     `variant` picks one of several models in a folder, such as "160ms" or "q4". `threads` defaults to the usable cores,
     at most 4. `accelerate=False` runs the published graphs untouched. `providers` are onnxruntime's.
     """
-    found = locate(model, SPEECH_FAMILIES, check_settings(precision, variant, threads, accelerate, providers))
-    speech_model: SpeechModel = _load_files(found)
+    settings = check_settings(precision, variant, threads, accelerate, providers)
+    found, speech_model = _find_and_load(model, SPEECH_FAMILIES, settings)
     info = speech_model.info
     if not info.languages and found.source in CATALOG:
         info = replace(info, languages=CATALOG[found.source].languages)
@@ -62,8 +62,9 @@ def load_diarizer(
     """Load a model that tells who spoke when. The arguments are those of `load`; a `variant` is such as "v2.1"."""
     from stapes.diarizer import Diarizer
 
-    found = locate(model, DIARIZER_FAMILIES, check_settings(precision, variant, threads, accelerate, providers))
-    return Diarizer(_load_files(found), _reloader(load_diarizer, found, threads))
+    settings = check_settings(precision, variant, threads, accelerate, providers)
+    found, sortformer = _find_and_load(model, DIARIZER_FAMILIES, settings)
+    return Diarizer(sortformer, _reloader(load_diarizer, found, threads))
 
 
 def is_diarizer(model: str) -> bool:
@@ -72,9 +73,12 @@ def is_diarizer(model: str) -> bool:
     return any("sortformer" in name.lower() for name in names)
 
 
-def _load_files(files: ModelFiles) -> Any:
-    with blaming_model(files.source):
-        return import_module(f"stapes.models.{files.family}.loading").load(files)
+def _find_and_load(
+    model: str | os.PathLike[str], families: Sequence[str], settings: LoadSettings
+) -> tuple[ModelFiles, Any]:
+    with blaming_model(model):
+        files = locate(model, families, settings)
+        return files, import_module(f"stapes.models.{files.family}.loading").load(files)
 
 
 def _reloader(loader: Callable[..., Any], found: ModelFiles, threads: int | None) -> Callable[[], Any]:

@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from stapes.cli.models import models
-from stapes.errors import CannotAccelerateError, ModelError, StorageError
+from stapes.errors import CannotAccelerateError, ModelError, OutOfMemoryError, StorageError
 from stapes.protocols import LoadSettings
 from stapes.sources import cache, manifest
 from stapes.sources.fallback import load_or_fall_back
@@ -133,6 +133,25 @@ def test_a_bug_while_preparing_is_called_one_and_is_not_remembered(model, monkey
     assert load_or_fall_back(model.recipe(), LoadSettings()) == ("WEIGHTS", None)
 
 
+@pytest.mark.parametrize(
+    "cause",
+    [
+        MemoryError(),
+        OSError(errno.ENOMEM, os.strerror(errno.ENOMEM)),
+        RuntimeError("[ONNXRuntimeError] : 1 : FAIL : Exception during loading: std::bad_alloc"),
+        ImportError("libonnx.so: failed to map segment from shared object"),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("disguise", [None, ModelError, CannotAccelerateError])
+def test_a_lack_of_memory_is_called_that_and_is_not_remembered(model, cause, disguise):
+    error = disguise("get it again") if disguise else cause
+    error.__cause__ = cause if disguise else None
+    with pytest.raises(OutOfMemoryError, match="not enough memory"):
+        load_or_fall_back(model.recipe(build=Mock(side_effect=error)), LoadSettings())
+    assert cache.entries() == []
+
+
 def test_loads_at_the_same_time_share_one_build(model):
     def slowly(store):
         time.sleep(0.05)
@@ -158,7 +177,7 @@ def test_no_room_anywhere_is_explained_and_leaves_nothing(model):
 
     with pytest.raises(StorageError, match=r"No space.*STAPES_CACHE"):
         model.load(build=fill)
-    assert [entry.size for entry in cache.entries()] == [0]
+    assert cache.entries() == []
     assert model.load() == "WEIGHTS"
 
 

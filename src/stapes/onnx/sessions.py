@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.errors import ArgumentError, CannotAccelerateError, ModelError
+from stapes.errors import ArgumentError, CannotAccelerateError, ModelError, raise_if_out_of_memory
 from stapes.protocols import LoadSettings
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read once, while the library loads.
@@ -97,6 +97,7 @@ class Session:
     def _failure(
         self, error: Exception, verdict: str = "fails when run; use another export of this model"
     ) -> Exception:
+        raise_if_out_of_memory(error, self.name)
         cause = " ".join(str(error).split())[-300:]
         if self._is_ours:
             return CannotAccelerateError(f"{self.name} does not run ({cause})")

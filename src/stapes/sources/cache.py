@@ -18,7 +18,14 @@ from typing import Protocol, TypeVar
 
 import platformdirs
 
-from stapes.errors import ArgumentError, CannotAccelerateError, ModelError, StorageError, blaming_model, is_strict
+from stapes.errors import (
+    CannotAccelerateError,
+    ModelError,
+    StorageError,
+    blaming_model,
+    is_strict,
+    raise_if_out_of_memory,
+)
 from stapes.protocols import Tree
 from stapes.sources.manifest import MANIFEST, Manifest, files_in, text_checksum
 from stapes.sources.memory import release_memory
@@ -74,10 +81,10 @@ def load_prepared(recipe: Recipe[Opened]) -> Opened:
     with suppress(OSError), _locked(folder, fcntl.LOCK_SH):
         try:
             if _is_built(folder, recipe):
-                return recipe.open(Store(folder).open())
-        except (ArgumentError, CannotAccelerateError):
+                return _open(folder, recipe)
+        except CannotAccelerateError:
             raise
-        except (ModelError, LookupError, TypeError, ValueError) as error:
+        except ModelError as error:
             if is_strict():
                 raise
             _log.info("Cannot open %s (%r)", folder, error)  # It is whole, so another build of this version wrote it.
@@ -88,14 +95,15 @@ def load_prepared(recipe: Recipe[Opened]) -> Opened:
         with _locked(folder, fcntl.LOCK_EX):
             if unusable or not _is_built(folder, recipe):
                 _build(folder, recipe)
-            return recipe.open(Store(folder).open())
+            return _open(folder, recipe)
     except OSError as error:
+        raise_if_out_of_memory(error, recipe.sources[0])
         failure = error
     _log.warning("Cannot write to %s (%s), so the model is prepared on every load", cache_folder(), failure.strerror)
     for parent in (_MEMORY_FOLDER, None):
         with suppress(OSError), tempfile.TemporaryDirectory(prefix="stapes-", dir=parent) as temporary:
             _build(Path(temporary), recipe)
-            return recipe.open(Store(Path(temporary)).open())
+            return _open(Path(temporary), recipe)
     raise StorageError(f"cannot prepare the model: {failure}; set STAPES_CACHE to a folder with room") from failure
 
 
@@ -173,6 +181,11 @@ def _is_built(folder: Path, recipe: Recipe[object]) -> bool:
     return True
 
 
+def _open(folder: Path, recipe: Recipe[Opened]) -> Opened:
+    with blaming_model(recipe.sources[0], [Exception]):
+        return recipe.open(Store(folder).open())
+
+
 def _build(folder: Path, recipe: Recipe[object]) -> None:
     _log.info("Preparing %s; later loads reuse the result", recipe.sources[0].name)
     manifest, store = Manifest.describe(recipe.name, [source.absolute() for source in recipe.sources]), Store(folder)
@@ -185,6 +198,8 @@ def _build(folder: Path, recipe: Recipe[object]) -> None:
         _empty(folder)
         if isinstance(error, CannotAccelerateError):
             replace(manifest, refusal=str(error)).write(folder)
+        else:
+            (folder / MANIFEST).unlink(missing_ok=True)
         raise
     finally:
         store.hide_progress()
