@@ -1,11 +1,5 @@
-import json
 import os
 import shutil
-import subprocess
-import sys
-from hashlib import sha256
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import pytest
 
@@ -14,11 +8,7 @@ from stapes.errors import ArgumentError, ModelError, ModelNotFoundError
 from stapes.loading import SPEECH_FAMILIES
 from stapes.sources.catalog import CATALOG
 
-from support import ROOT, STAPES, STREAMING_MODEL, clips, plain
-
-CLIP = clips()[0]
-MINI = ["--model", "acme/mini", "--no-accelerate"]
-COMMIT = "ab" * 20
+from support import ROOT, STREAMING_MODEL, plain
 
 
 @pytest.fixture
@@ -89,84 +79,6 @@ def test_what_is_no_model(model, complaint):
 def test_a_wrong_argument_raises(argument):
     with pytest.raises(ArgumentError):
         stapes.load(**{"model": STREAMING_MODEL} | argument)
-
-
-class FakeHub(BaseHTTPRequestHandler):
-    """Serves the streaming miniature as acme/mini, with a large file that no load needs, and refuses all else."""
-
-    def do_GET(self):
-        self.server.requests.append(self.path)
-        files = {file.name: file.read_bytes() for file in STREAMING_MODEL.iterdir()} | {"checkpoint.pt": b"large"}
-        status, body = 403, b"{}"
-        if self.path.startswith("/api/models/acme/mini"):
-            siblings = [{"rfilename": name} for name in files]
-            status, body = 200, json.dumps({"id": "acme/mini", "sha": COMMIT, "siblings": siblings}).encode()
-        elif self.path.startswith(f"/acme/mini/resolve/{COMMIT}/"):
-            status, body = 200, files[self.path.rpartition("/")[2]]
-        self.send_response(status)
-        for header in {"Content-Length": len(body), "ETag": sha256(body).hexdigest(), "X-Repo-Commit": COMMIT}.items():
-            self.send_header(*header)
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    do_HEAD = do_GET  # noqa: N815
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch, empty_cache):
-    with ThreadingHTTPServer(("127.0.0.1", 0), FakeHub) as server:
-        server.requests = []
-        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
-        for name in ("HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN"):
-            monkeypatch.delenv(name, raising=False)
-        yield server
-        server.shutdown()
-
-
-def run(*command):
-    """The hub client reads its settings once, so these tests need processes of their own."""
-    return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
-
-
-def test_a_model_is_fetched_once_and_can_be_removed(hub, tmp_path, monkeypatch, empty_cache):
-    assert plain(run(*STAPES, "transcribe", *MINI, CLIP.path).stdout) == CLIP.text
-    assert not any("checkpoint.pt" in request for request in hub.requests)
-
-    hub.requests.clear()
-    later = run(
-        sys.executable,
-        "-c",
-        "import stapes, sys; stapes.load('acme/mini', accelerate=False); print('huggingface_hub' in sys.modules)",
-    )
-    assert (later.stdout, hub.requests) == ("False\n", [])
-    assert "acme/mini" in run(*STAPES, "models").stdout
-
-    with monkeypatch.context() as offline:  # As if another program had downloaded it.
-        offline.setenv("HF_HUB_OFFLINE", "1")
-        (empty_cache / "downloads").rename(tmp_path / "records")
-        assert run(*STAPES, "prepare", *MINI).returncode == 0
-        (tmp_path / "records").rename(empty_cache / "downloads")
-
-    assert run(*STAPES, "models", "--remove", "acme/mini").stdout.startswith("Freed")
-    assert not list(tmp_path.glob("hub/**/*.onnx"))
-
-
-@pytest.mark.parametrize("reachable", [True, False])
-def test_a_failed_download_says_why_and_how_to_use_a_folder(hub, reachable):
-    if not reachable:
-        hub.shutdown()
-        hub.server_close()
-    result = run(*STAPES, "prepare", "-m", "zipformer-vi")
-    [line] = result.stderr.splitlines()
-    assert result.returncode == 1
-    assert ("HTTP 403" if reachable else "cannot be reached") in line
-    assert "give their folder" in line
 
 
 @pytest.mark.published

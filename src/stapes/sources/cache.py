@@ -141,17 +141,14 @@ def _remove_useless() -> None:
 
 def _is_useless(manifest: Manifest) -> bool:
     """Unfinished, of another version of stapes, or of a model that is gone."""
-    return manifest.recipe == _UNFINISHED or not (
-        manifest.of_this_version and all(map(os.path.exists, manifest.sources))
-    )
+    has_sources = all(map(os.path.exists, manifest.sources))
+    return manifest.recipe == _UNFINISHED or not manifest.of_this_version or not has_sources
 
 
 def _own_manifest(folder: Path) -> Manifest | None:
     """Nothing for a folder that stapes did not make, such as the user's copy of an entry."""
-    manifest = Manifest.read(folder)
-    return (
-        manifest if manifest and folder.name.endswith(_suffix(manifest.sources)) and not folder.is_symlink() else None
-    )
+    manifest = None if folder.is_symlink() else Manifest.read(folder)
+    return manifest if manifest and folder.name.endswith(_suffix(manifest.sources)) else None
 
 
 def _own_files(folder: Path, manifest: Manifest) -> list[Path]:

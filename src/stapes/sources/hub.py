@@ -7,16 +7,24 @@ repository's list of files, so that a later load can choose among them with no r
 import json
 import logging
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
+from typing import Any
 
 from stapes.errors import DownloadError, StorageError
 from stapes.sources.cache import cache_folder
 from stapes.sources.folder import Folder
+from stapes.sources.room import require_room
 
 _TIMEOUT_SECONDS = 30
+_BUSY = (429, 500, 502, 503, 504)
+_WAITS = (1, 2, 4, 8)  # Seconds before each further attempt, unless the hub asks for a time of its own.
+_LONGEST_WAIT = 60
+_WORTH_TELLING = 1e6  # Bytes.
 _log = logging.getLogger("stapes")
 
 
@@ -68,21 +76,40 @@ def remove(snapshot: Snapshot) -> None:
 
 
 def _ask_hub(repository: str, revision: str | None) -> Snapshot:
-    import huggingface_hub
-
     with _explained(repository):
-        model = huggingface_hub.model_info(repository, revision=revision, timeout=_TIMEOUT_SECONDS)
+        model = _model_info(repository, revision)
     names = tuple(file.rfilename for file in model.siblings or ())
     return Snapshot(_snapshots_folder(repository) / str(model.sha), names, repository)
 
 
-def _download(snapshot: Snapshot, names: Sequence[str]) -> None:
-    import huggingface_hub
+def _model_info(repository: str, revision: str | None, waits: Sequence[int] = _WAITS) -> Any:
+    """The hub client tries a file again when the hub is busy, but not this request."""
+    from huggingface_hub import errors, model_info
 
-    _log.info("Downloading %s of %s from Hugging Face", ", ".join(names), snapshot.repository)
-    with _explained(snapshot.repository):
+    try:
+        return model_info(repository, revision=revision, timeout=_TIMEOUT_SECONDS)
+    except errors.HfHubHTTPError as error:
+        if error.response.status_code not in _BUSY or not waits:
+            raise
+        asked = error.response.headers.get("Retry-After", "")
+    seconds = min(int(asked), _LONGEST_WAIT) if asked.isdecimal() else waits[0]
+    _log.info("Hugging Face is busy; trying again in %d s", seconds)
+    time.sleep(seconds)
+    return _model_info(repository, revision, waits[1:])
+
+
+def _download(snapshot: Snapshot, names: Sequence[str]) -> None:
+    from huggingface_hub import hf_hub_download
+
+    repository, commit = snapshot.repository, snapshot.path.name
+    with _explained(repository):  # A mirror's list of files may have no sizes, so each file is asked about.
+        size = sum(hf_hub_download(repository, name, revision=commit, dry_run=True).file_size for name in names)
+    require_room(repository, size, snapshot.path)
+    if size > _WORTH_TELLING:
+        _log.info("Downloading %s from Hugging Face (%d MB)", repository, size / 1e6)
+    with _explained(repository):
         for name in names:
-            huggingface_hub.hf_hub_download(snapshot.repository, name, revision=snapshot.path.name)
+            hf_hub_download(repository, name, revision=commit)
 
 
 def _snapshots_folder(repository: str) -> Path:
@@ -93,25 +120,37 @@ def _snapshots_folder(repository: str) -> Path:
 
 @contextmanager
 def _explained(repository: str) -> Iterator[None]:
-    from huggingface_hub import errors
-
     try:
         yield
     except Exception as error:  # The client lets those of its HTTP libraries through, and they share no base class.
         if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError | TimeoutError):
             raise StorageError(f"cannot store {repository}: {error}; set HF_HOME to a folder with room") from error
-        if isinstance(error, errors.GatedRepoError):
-            reason = "it is gated; accept its terms on huggingface.co and run `hf auth login`"
-        elif isinstance(error, errors.RepositoryNotFoundError):
-            reason = "no folder has this path, and Hugging Face has no public model with this id"
-        elif isinstance(error, errors.HfHubHTTPError):
-            reason = f"Hugging Face refused it (HTTP {error.response.status_code})"
-        elif isinstance(error, errors.OfflineModeIsEnabled):
-            reason = "HF_HUB_OFFLINE is set"
-        else:
-            reason = f"Hugging Face cannot be reached ({' '.join(str(error).split())[:200] or type(error).__name__})"
         remedy = "To use files that you got another way, give their folder as the model"
-        raise DownloadError(f"cannot download {repository}: {reason}. {remedy}") from error
+        raise DownloadError(f"cannot download {repository}: {_reason(error)}. {remedy}") from error
+
+
+def _reason(error: BaseException) -> str:
+    from huggingface_hub import errors
+
+    if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:  # It stands for any failure.
+        return _reason(error.__cause__)
+    if isinstance(error, errors.GatedRepoError):
+        return "it is gated; accept its terms on huggingface.co and run `hf auth login`"
+    if isinstance(error, errors.OfflineModeIsEnabled):
+        return "HF_HUB_OFFLINE is set"
+    if not isinstance(error, errors.HfHubHTTPError):
+        return f"Hugging Face cannot be reached ({_one_line(error) or type(error).__name__})"
+    status, said = error.response.status_code, _one_line(error.server_message or "")
+    answer = f"HTTP {status}: {said}" if said else f"HTTP {status}"
+    if status == HTTPStatus.UNAUTHORIZED and "Authorization" in error.response.request.headers:
+        return f"Hugging Face rejected your token ({answer}); correct or unset HF_TOKEN, or run `hf auth login` again"
+    if status == HTTPStatus.UNAUTHORIZED or isinstance(error, errors.RepositoryNotFoundError):
+        return "no folder has this path, and Hugging Face has no public model with this id"
+    return f"Hugging Face {'is busy' if status in _BUSY else 'refused it'} ({answer})"
+
+
+def _one_line(text: object) -> str:
+    return " ".join(str(text).split())[:200]
 
 
 def _record_path(repository: str) -> Path:

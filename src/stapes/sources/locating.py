@@ -98,10 +98,11 @@ def _select(source: str, folder: Folder, families: Sequence[str], settings: Load
 
 def _foreign(source: str, folder: Folder, families: Sequence[str]) -> StapesError:
     kinds = " or ".join(families)
-    if weights := checkpoint_files(folder.names):
-        if CONFIG not in folder.names:
-            return ModelNotFoundError(f"{source} has no {CONFIG} beside {weights[0]}; add the one published with it")
-        stated = read_json(folder.file(CONFIG)).get("model_type")
+    weights = checkpoint_files(folder.names)
+    if weights and CONFIG not in folder.names:
+        return ModelNotFoundError(f"{source} has no {CONFIG} beside {weights[0]}; add the one published with it")
+    if weights or folder.model_type:
+        stated = read_json(folder.file(CONFIG)).get("model_type")  # It raises if the file is damaged.
         return ModelError(f"{source} is not a {kinds} model that stapes runs; its {CONFIG} says that it is {stated!r}")
     held = ", ".join(folder.names[:6]) + (", ..." if len(folder.names) > 6 else "") or "no files"
     return ModelNotFoundError(f"{source} is not the folder of a {kinds} model; it has {held}")

@@ -11,8 +11,8 @@ from stapes.sources.folder import Folder
 
 
 def claims(folder: Folder) -> bool:
-    """Its graph is published alone, or among another model's files, so no small file tells of it."""
-    return True
+    """Its graph is published with no config.json, or among another model's files."""
+    return folder.model_type is None or "sortformer" in " ".join([folder.model_type, *folder.names]).lower()
 
 
 def select_files(names: Sequence[str], settings: LoadSettings) -> list[str]:
