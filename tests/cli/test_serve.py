@@ -11,6 +11,8 @@ from support import STREAMING_MODEL
         (["--wyoming", "unix://gone/socket"], "cannot listen on gone/socket"),
         (["--wyoming", "tcp://127.0.0.1:0", "--host", "127.0.0.1"], "--host needs --port"),
         (["--wyoming", "tcp://127.0.0.1:0", "--speakers"], "--speakers needs --port"),
+        (["--wyoming", "tcp://127.0.0.1:0", "--allow-origin", "*"], "--allow-origin needs --port"),
+        (["--allow-origin", "example.com"], "such as https://example.com"),
         (["--port", "0", "--end-turn"], "need --wyoming"),
     ],
 )

@@ -88,11 +88,12 @@ def server():
 
 @pytest.fixture(scope="session")
 def strict_server(tmp_path_factory):
-    """Low limits, a key, hotwords, and turns that the server ends."""
+    """Low limits, a key, an allowed origin, hotwords, and turns that the server ends."""
     hotwords = tmp_path_factory.mktemp("server") / "hotwords.txt"
     hotwords.write_text("car wash :2\nLamp 2\nBüro\n", encoding="utf-8")
     limits = ["--max-megabytes", 1, "--max-minutes", 0.4, "--idle-seconds", 1.5, "--max-requests", 2]
-    with running(*limits, "--end-turn", "--hotwords", hotwords, key="sesame") as started:
+    origins = ["--allow-origin", "HTTPS://App.example:443/captions"]
+    with running(*limits, *origins, "--end-turn", "--hotwords", hotwords, key="sesame") as started:
         yield started
 
 

@@ -204,6 +204,39 @@ def test_the_key(strict_server):
     assert plain(transcribe(client_of(strict_server, "sesame")).text) == ONE.text
 
 
+@pytest.mark.parametrize(
+    ("origin", "host", "status"),
+    [
+        ("https://other.example", "127.0.0.1:8000", 403),
+        ("http://127.0.0.1:3000", "127.0.0.1:8000", 403),
+        ("null", "127.0.0.1:8000", 403),
+        ("http://rebound.example:8000", "rebound.example:8000", 403),
+        *((f"http://{host}", host, 200) for host in ("localhost:8000", "[::1]:8000", "10.0.0.2", "pi.local:8000")),
+    ],
+)
+def test_of_web_pages_only_the_servers_own_may_call_it(server, origin, host, status):
+    connection = http.client.HTTPConnection("127.0.0.1", server.http_port, timeout=30)
+    connection.request("POST", PATH, form(wav(b"00")), {"Content-Type": FORM_TYPE, "Origin": origin, "Host": host})
+    assert outcome(connection) == (status, "origin_not_allowed" if status == 403 else None)
+
+
+@pytest.mark.parametrize(("method", "status"), [("OPTIONS", 200), ("POST", 401)])
+def test_a_page_of_an_allowed_origin_may_read_the_reply_but_still_needs_the_key(strict_server, method, status):
+    asking = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization"}
+    with closing(http.client.HTTPConnection("127.0.0.1", strict_server.http_port, timeout=30)) as connection:
+        connection.request(method, PATH, headers={"Origin": "https://app.example"} | asking)
+        response = connection.getresponse()
+    assert (response.status, response.headers["Access-Control-Allow-Origin"]) == (status, "https://app.example")
+
+
+def test_each_request_gets_a_line_in_the_log_without_its_words(server, client):
+    transcribe(client, wav(ONE.pcm.ljust(2 * 7 * RATE, b"\0")))
+    server.wait_for_log(rf"{PATH} from 127.0.0.1: done, 7.0 s of audio in \d+\.\d\d s\n")
+    assert outcome(post(server, form(b"junk")))[0] == 400
+    server.wait_for_log(f"{PATH} from 127.0.0.1: invalid_audio")
+    assert ONE.text not in server.log().lower()
+
+
 def test_limits(strict_server):
     assert outcome(post(strict_server, b"", claimed_length=10**10)) == (413, "upload_too_large")
     assert outcome(post(strict_server, iter([form(bytes(2**21))]))) == (413, "upload_too_large")

@@ -87,6 +87,11 @@ def test_words_come_while_the_person_speaks_and_describe_is_answered_meanwhile(s
     assert [event.data["text"] for event in events if event.type == "transcript-chunk"][-1] == transcript.text
 
 
+def test_each_utterance_gets_a_line_in_the_log(server):
+    assert heard(server, [*speech(ONE.pcm.ljust(2 * 7 * RATE, b"\0")), AudioStop()]) == ONE.text
+    server.wait_for_log(r"Wyoming from 127.0.0.1: done, 7.0 s of audio in \d+\.\d\d s\n")
+
+
 def test_twenty_clients_each_get_their_own_transcript(server):
     chosen = clear_clips() * 2
 

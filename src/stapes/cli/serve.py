@@ -1,6 +1,7 @@
 """`stapes serve`: one loaded model behind OpenAI's HTTP API, the Wyoming protocol, or both."""
 
 import os
+import re
 import signal
 from contextlib import AsyncExitStack
 from importlib.util import find_spec
@@ -30,9 +31,29 @@ _COUNT = click.IntRange(min=1)
 _AMOUNT = click.FloatRange(min=0, min_open=True)
 
 
+def _as_origins(_context: click.Context, _option: click.Parameter, addresses: tuple[str, ...]) -> tuple[str, ...]:
+    """Browsers send an origin in lower case, with no path and no default port."""
+    origins = []
+    for address in addresses:
+        found = re.fullmatch(r"\*|([a-z][\w+.-]*://[^/*\s]+)(/.*)?", address.lower())
+        if not found:
+            raise click.BadParameter(
+                f"an origin is such as https://example.com or http://localhost:3000, not {address!r}"
+            )
+        origins.append(re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", found[1] or "*"))
+    return tuple(origins)
+
+
 @click.command(context_settings={"show_default": True})
 @click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Serve OpenAI's audio API on this port.")
 @click.option("--host", help="The address for --port; 0.0.0.0 lets other computers in.  [default: 127.0.0.1]")
+@click.option(
+    "--allow-origin",
+    multiple=True,
+    metavar="ORIGIN",
+    callback=_as_origins,
+    help="Let the web pages of this origin call the server. May be repeated.",
+)
 @click.option("--wyoming", metavar="URI", help="Serve Home Assistant on tcp://HOST:PORT, unix://PATH or stdio://.")
 @click.option("--end-turn", is_flag=True, help="Wyoming: reply at the first pause, without waiting for audio-stop.")
 @endpoint_option
@@ -62,6 +83,8 @@ def serve(**given: Any) -> None:
         _require("http", "python_multipart", "starlette", "uvicorn")
     elif given["host"]:
         raise click.UsageError("--host needs --port; Wyoming takes its host in the address, as in tcp://0.0.0.0:10300")
+    elif given["allow_origin"]:
+        raise click.UsageError("--allow-origin needs --port")
     elif wants_speakers(given):
         raise click.UsageError("--speakers needs --port, because Wyoming's transcripts have no speakers")
     check_request(live=True, endpoint_silence=given["endpoint_silence"])
@@ -88,10 +111,12 @@ async def _serve(service: "Service", given: dict[str, Any]) -> None:
             wyoming = WyomingServer(service, end_turn=given["end_turn"], endpoint_silence=given["endpoint_silence"])
             addresses.append(await servers.enter_async_context(wyoming.serving(given["wyoming"], stop.set)))
         if given["port"] is not None:
+            from stapes.server.openai.access import Access
             from stapes.server.openai.server import API_KEY_VARIABLE, serving
             from stapes.server.sockets import LOOPBACK
 
-            http = serving(service, given["host"] or LOOPBACK, given["port"], os.environ.get(API_KEY_VARIABLE))
+            access = Access(os.environ.get(API_KEY_VARIABLE), given["allow_origin"])
+            http = serving(service, given["host"] or LOOPBACK, given["port"], access)
             addresses.append(await servers.enter_async_context(http))
         say(f"serving {service.name} on {' and '.join(addresses)}")
         await stop.wait()

@@ -1,10 +1,13 @@
-"""What a server accepts."""
+"""What a server accepts, and how it refuses the rest."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from stapes.errors import StapesError
+from stapes.errors import ArgumentError, AudioError, StapesError
+
+_log = logging.getLogger("stapes")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,3 +60,13 @@ class RefusalError(StapesError):
         self.status = status
         self.code = code
         self.parameter = parameter
+
+
+def as_refusal(error: Exception) -> RefusalError:
+    """What to tell the client. The server's own faults, which may name its files, go only to its log."""
+    if isinstance(error, RefusalError):
+        return error
+    if isinstance(error, AudioError | ArgumentError):
+        return RefusalError(400, "invalid_audio" if isinstance(error, AudioError) else "invalid_value", str(error))
+    _log.error("a request failed: %s", error, exc_info=None if isinstance(error, StapesError) else error)
+    return RefusalError(500, "server_error", "the server failed; its log says why")

@@ -1,22 +1,19 @@
 """What the two servers have in common: the model, its arguments, and the threads that decode."""
 
-import asyncio
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
-from stapes.errors import ArgumentError, AudioError, StapesError
 from stapes.nn.threads import usable_cores
 from stapes.recognizer import Recognizer
 from stapes.server.hints import HotwordTrial, Weights
-from stapes.server.limits import Limits, RefusalError
+from stapes.server.jobs import Job
+from stapes.server.limits import Limits
 from stapes.sources.catalog import CATALOG
 from stapes.sources.checks import speech_like
 from stapes.text.hotwords import LONGEST_HOTWORD
-
-Result = TypeVar("Result")
 
 _MOST_HINTS = 1_000
 _log = logging.getLogger("stapes")
@@ -41,9 +38,8 @@ class Service:
         names = [self.name, *([self.listing.name, self.listing.repository] if self.listing else [])]
         return any(name.lower() in (own.lower(), own.lower().rpartition("/")[2]) for own in names)
 
-    async def run(self, step: Callable[..., Result], *arguments: Any) -> Result:
-        """Clients hand in short steps, so they take turns and none waits for another's long file."""
-        return await asyncio.get_running_loop().run_in_executor(self._threads, step, *arguments)
+    def job(self, route: str, address: tuple[Any, ...] | None) -> Job:
+        return Job(self._threads, route, address)
 
     def warm_up(self) -> None:
         """Refuse wrong arguments now, and spare the first client the cost of imports and of paging weights in."""
@@ -71,13 +67,3 @@ def _capped(hints: Sequence[str]) -> tuple[str, ...]:
     if len(hints) > _MOST_HINTS:
         _log.warning("left out all but the first %d of a request's %d hints", _MOST_HINTS, len(hints))
     return tuple(hint[: LONGEST_HOTWORD + 1] for hint in hints[:_MOST_HINTS])  # One that was too long still is.
-
-
-def as_refusal(error: Exception) -> RefusalError:
-    """What to tell the client. The server's own faults, which may name its files, go only to its log."""
-    if isinstance(error, RefusalError):
-        return error
-    if isinstance(error, AudioError | ArgumentError):
-        return RefusalError(400, "invalid_audio" if isinstance(error, AudioError) else "invalid_value", str(error))
-    _log.error("a request failed: %s", error, exc_info=None if isinstance(error, StapesError) else error)
-    return RefusalError(500, "server_error", "the server failed; its log says why")

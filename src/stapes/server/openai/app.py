@@ -6,20 +6,22 @@ from typing import Any
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+from starlette.types import ASGIApp
 
 from stapes.errors import StapesError
-from stapes.server.limits import Admission, RefusalError
-from stapes.server.openai.access import AccessCheck
+from stapes.server.limits import Admission, RefusalError, as_refusal
+from stapes.server.openai.access import Access, AccessCheck
 from stapes.server.openai.form import check_model
 from stapes.server.openai.replies import error_reply
 from stapes.server.openai.uploads import UploadEndpoint
-from stapes.server.service import Service, as_refusal
+from stapes.server.service import Service
 
 
-def make_app(service: Service, api_key: str | None) -> Starlette:
+def make_app(service: Service, access: Access) -> ASGIApp:
     admission = Admission(service.limits)
     status = _Status(service, admission)
     routes = [
@@ -30,7 +32,9 @@ def make_app(service: Service, api_key: str | None) -> Starlette:
         Route("/v1/audio/translations", UploadEndpoint(service, admission, translate=True), methods=["POST"]),
     ]
     handlers = dict.fromkeys((StapesError, HTTPException, ClientDisconnect, Exception), _explain)
-    return Starlette(routes=routes, middleware=[Middleware(AccessCheck, api_key)], exception_handlers=handlers)
+    app = Starlette(routes=routes, middleware=[Middleware(AccessCheck, access)], exception_handlers=handlers)
+    # This goes around the whole, so that an allowed page can read the reply to a fault of the server's too.
+    return CORSMiddleware(app, access.origins, ["GET", "POST"], allow_headers=["*"], expose_headers=["Stapes-Damage"])
 
 
 class _Status:

@@ -1,16 +1,16 @@
 """Transcripts and errors in the shapes that OpenAI's clients expect."""
 
 import zlib
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Iterable
 from statistics import fmean
 from typing import Any
 
 from starlette.responses import JSONResponse, Response
 
+from stapes.recognizer import Transcription
 from stapes.results import Segment, Transcript
-from stapes.server.limits import RefusalError
+from stapes.server.limits import RefusalError, as_refusal
 from stapes.server.openai.form import Upload
-from stapes.server.service import as_refusal
 from stapes.text.languages import language_name
 from stapes.text.spacing import separator
 from stapes.writers import render
@@ -35,9 +35,7 @@ def reply(transcript: Transcript, upload: Upload) -> Response:
     return Response(json_line(fields), headers=headers, media_type="application/json")
 
 
-async def events(
-    segments: AsyncIterator[Segment], result: Callable[[], Transcript], upload: Upload
-) -> AsyncIterator[str]:
+async def events(segments: AsyncIterator[Segment], transcription: Transcription, upload: Upload) -> AsyncIterator[str]:
     """Server-sent events: each segment as it is decoded, then the whole text."""
     previous, index = "", 0
     try:
@@ -48,7 +46,7 @@ async def events(
                 delta = separator(previous, segment.text) + segment.text
                 yield _event({"type": "transcript.text.delta", "delta": delta})
             previous, index = segment.text, index + 1
-        yield _event({"type": "transcript.text.done"} | _summary(result(), upload))
+        yield _event({"type": "transcript.text.done"} | _summary(transcription.result(), upload))
     except Exception as error:  # The status has been sent, so the failure must travel as an event.
         yield _event(_error_fields(as_refusal(error)))
     yield "data: [DONE]\n\n"

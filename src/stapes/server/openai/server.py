@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from stapes.server.openai.access import Access
 from stapes.server.openai.app import make_app
 from stapes.server.service import Service
 from stapes.server.sockets import address_of, is_public, listen_on
@@ -19,13 +20,13 @@ _log = logging.getLogger("stapes")
 
 
 @asynccontextmanager
-async def serving(service: Service, host: str, port: int, api_key: str | None = None) -> AsyncIterator[str]:
+async def serving(service: Service, host: str, port: int, access: Access) -> AsyncIterator[str]:
     """Serve within the block, and give the base URL for clients."""
     with listen_on(host, port) as listener:
-        if is_public(listener) and not api_key:
+        if is_public(listener) and not access.api_key:
             _log.warning("anyone who can reach this port may use it; set %s to require a key", API_KEY_VARIABLE)
         config = uvicorn.Config(
-            make_app(service, api_key),
+            make_app(service, access),
             http=_ClosingWhenIdle,
             timeout_keep_alive=math.ceil(service.limits.idle_seconds),
             ws="none",

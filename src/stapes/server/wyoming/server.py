@@ -14,8 +14,8 @@ from wyoming.ping import Pong
 
 from stapes._version import __version__
 from stapes.errors import ArgumentError
-from stapes.server.limits import Admission
-from stapes.server.service import Service, as_refusal
+from stapes.server.limits import Admission, as_refusal
+from stapes.server.service import Service
 from stapes.server.sockets import LOOPBACK, address_of, is_public, listen_on, listening_at
 from stapes.server.wyoming.events import field, malformed, read_event
 from stapes.server.wyoming.utterance import PcmFormat, Utterance
@@ -148,11 +148,18 @@ class _Connection:
                 self._answering.cancel()  # The client starts over.
             await asyncio.wait([self._answering])
         server = self._server
-        self._utterance = Utterance(self._request, audio_format, server.service, server.end_turn)
+        self._utterance = Utterance(
+            self._request, audio_format, server.service, server.end_turn, server.endpoint_silence
+        )
         self._request = _NO_REQUEST
-        self._answering = tasks.create_task(self._utterance.answer(self._send, server.endpoint_silence))
+        self._answering = tasks.create_task(self._answer(self._utterance))
         self._answering.add_done_callback(self._start_idle_clock)
         return self._utterance
+
+    async def _answer(self, utterance: Utterance) -> None:
+        with self._server.service.job("Wyoming", self._writer.get_extra_info("peername")) as job:
+            async for replies in utterance.replies(job):
+                await self._send(*replies)
 
     async def _send(self, *replies: Eventable) -> None:
         try:

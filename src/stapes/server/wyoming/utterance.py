@@ -1,7 +1,7 @@
 """One utterance, decoded while it arrives."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,8 +12,10 @@ from wyoming.event import Event, Eventable
 from stapes.audio.chunks import MAX_CHANNELS, Chunk, check_sample_rate
 from stapes.recognizer import Stream
 from stapes.results import Segment
+from stapes.server.backlog import Backlog
+from stapes.server.jobs import Job
 from stapes.server.service import Service
-from stapes.server.wyoming.events import MAX_PART_BYTES, field, malformed
+from stapes.server.wyoming.events import field, malformed
 from stapes.text.spacing import join_texts
 
 _TURN_SILENCE_SECONDS = 0.8
@@ -48,50 +50,48 @@ class PcmFormat:
 
 
 class Utterance:
-    """The connection adds audio and goes back to reading, while `answer` decodes it and sends the replies."""
+    """The connection adds audio and goes back to reading, while `replies` decodes it."""
 
-    def __init__(self, request: Event, audio_format: PcmFormat, service: Service, end_turn: bool) -> None:
+    def __init__(
+        self, request: Event, audio_format: PcmFormat, service: Service, end_turn: bool, silence: float | None
+    ) -> None:
         self.format = audio_format
         self.stopped = False
         self._service = service
         self._end_turn = end_turn
         self._language = field(request, "language", str)
         self._context = field(request, "context", dict)
-        self._patience = _PATIENCE.get(field(request, "vad_sensitivity", str) or "", 1.0)
+        patience = _PATIENCE.get(field(request, "vad_sensitivity", str) or "", 1.0)
+        self._silence = (silence or _TURN_SILENCE_SECONDS) * patience if end_turn else silence
         names, terms = (field(request, name, list) or [] for name in ("transcript_names", "transcript_terms"))
         self._hints = [hint for hint in names + terms if isinstance(hint, str)]
-        self._waiting = bytearray()
-        self._bytes_per_second = audio_format.rate * audio_format.frame_bytes
+        self._backlog = Backlog(audio_format.rate, audio_format.frame_bytes)
         self._seconds_added = 0.0
         self._answered = False
-        self._has_news, self._has_room = asyncio.Event(), asyncio.Event()
+        self._has_news = asyncio.Event()
 
     async def add(self, pcm: bytes) -> None:
-        self._seconds_added += len(pcm) / self._bytes_per_second
+        self._seconds_added += len(pcm) / self._backlog.bytes_per_second
         self._service.limits.check_length(self._seconds_added)
-        while len(self._waiting) > MAX_PART_BYTES // 8 and not self._answered:
-            self._has_room.clear()
-            await self._has_room.wait()
         if not self._answered:
-            self._waiting += pcm
+            await self._backlog.add(pcm)
             self._has_news.set()
 
     def stop(self) -> None:
         self.stopped = True
         self._has_news.set()
 
-    async def answer(self, send: Callable[..., Awaitable[None]], silence: float | None) -> None:
-        stream = await self._service.run(self._open_stream, silence)
-        await send(TranscriptStart(language=self._language, context=self._context))
+    async def replies(self, job: Job) -> AsyncIterator[list[Eventable]]:
+        stream = await job.run(self._open_stream)
+        yield [TranscriptStart(language=self._language, context=self._context)]
         settled = shown = ""
-        seconds, last = 0.0, False
-        while not last:
+        while not job.finished:
             pcm = await self._take()
-            seconds += len(pcm) / self._bytes_per_second
-            last = self.stopped and len(self._waiting) < self.format.frame_bytes
-            last |= self._end_turn and not shown and seconds >= _WORDLESS_TURN_SECONDS
-            text, replies = shown, list[Eventable]()
-            for segment in await self._service.run(self._decode, stream, pcm, last):
+            job.audio_seconds += len(pcm) / self._backlog.bytes_per_second
+            last = self.stopped and not self._backlog
+            last |= self._end_turn and not shown and job.audio_seconds >= _WORDLESS_TURN_SECONDS
+            text = shown
+            for segment in await job.run(self._decode, stream, pcm, last):
                 text = join_texts([settled, segment.text])
                 settled = text if segment.final else settled
                 if self._end_turn and segment.final and segment.text:
@@ -99,30 +99,24 @@ class Utterance:
                     break
             text = settled if last else text
             if text != shown:
-                replies.append(TranscriptChunk(shown := text))  # Each chunk replaces the one before.
-            if last:
-                language = stream.language or self._language
-                replies += Transcript(text, context=self._context, language=language), TranscriptStop()
-            await send(*replies)
+                yield [TranscriptChunk(shown := text)]  # Each chunk replaces the one before.
+            job.finished = last
         self._answered = True
-        self._has_room.set()
+        self._backlog.clear()
+        yield [Transcript(settled, context=self._context, language=stream.language or self._language), TranscriptStop()]
 
     async def _take(self) -> bytes:
-        """Wait for audio or its end, and return whole frames: at most a second, so that other clients get a turn."""
-        while len(self._waiting) < self.format.frame_bytes and not self.stopped:
+        """Wait for audio or its end."""
+        while not self._backlog and not self.stopped:
             self._has_news.clear()
             await self._has_news.wait()
-        count = min(len(self._waiting) - len(self._waiting) % self.format.frame_bytes, self._bytes_per_second)
-        pcm = bytes(self._waiting[:count])
-        del self._waiting[:count]
-        self._has_room.set()
-        return pcm
+        return self._backlog.take()
 
-    def _open_stream(self, silence: float | None) -> Stream:
-        if self._end_turn:
-            silence = (silence or _TURN_SILENCE_SECONDS) * self._patience
+    def _open_stream(self) -> Stream:
         arguments = self._service.arguments(self._language, self._hints)
-        return self._service.recognizer.stream(sample_rate=self.format.rate, endpoint_silence=silence, **arguments)
+        return self._service.recognizer.stream(
+            sample_rate=self.format.rate, endpoint_silence=self._silence, **arguments
+        )
 
     def _decode(self, stream: Stream, pcm: bytes, last: bool) -> list[Segment]:
         return stream.feed(self.format.mono(pcm)) + (stream.finish() if last else [])
