@@ -17,7 +17,6 @@ import stapes
 from stapes.audio.recording import read_samples
 from stapes.errors import ModelError
 from stapes.nn.timing import record_steps
-from stapes.sources.cache import entries
 from stapes.writers.cues import CueLimits, make_cues
 
 from support import MINIATURES, RATE, ROOT, clear_clips, clips, silence, trimmed
@@ -160,14 +159,11 @@ def test_a_stream_survives_a_chunk_that_is_not_numbers(family):
 
 @pytest.mark.skipif("AzureExecutionProvider" not in onnxruntime.get_available_providers(), reason="needs a second one")
 @pytest.mark.parametrize("name", FAMILIES)
-def test_another_provider_runs_only_what_was_published_or_checked_on_it(name):
+def test_another_provider_runs_the_plain_graphs(name):
     family, providers = Family(name), ["AzureExecutionProvider", "CPUExecutionProvider"]  # The first takes no node.
     family.recognizer = stapes.load(FAMILIES[name][0], providers=providers)
     assert family.hear(family.speech) == family.words
-    if name == "whisper":
-        assert any(providers[0] in entry.recipe for entry in entries())
-    else:
-        assert family.recognizer.info.engine == "onnxruntime"
+    assert family.recognizer.info.engine.partition(",")[0] == "onnxruntime"
 
 
 def test_eight_threads_share_a_model_and_get_the_single_thread_results(family):

@@ -19,3 +19,8 @@ def tiny():
 @pytest.fixture(scope="session")
 def untouched():
     return stapes.load("whisper-tiny", threads=1, accelerate=False)
+
+
+@pytest.fixture(scope="session")
+def exact():
+    return stapes.load("whisper-tiny", threads=1, precision="float32")

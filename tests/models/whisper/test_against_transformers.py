@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from stapes.models.whisper.network import TextDecoder
+from stapes.models.transformer.decoder import Reading
 from stapes.models.whisper.window import features_of, make_window
 from stapes.sources.checks import relative_error
 
@@ -26,15 +26,13 @@ def test_untouched_tokens_language_and_times(untouched):
     assert np.median(gaps) <= 0.06
 
 
-@pytest.mark.parametrize(("model", "tolerance"), [("untouched", 1e-3), ("tiny", 0.2)])
-def test_keys_and_logits(request, model, tolerance):
+@pytest.mark.parametrize(("model", "tolerance"), [("untouched", 1e-3), ("exact", 1e-3), ("tiny", 0.2)])
+def test_logits(request, model, tolerance):
     expected = np.load(REFERENCES / "whisper-tiny.npz")
     network = request.getfixturevalue(model)._model.network.network
     features = features_of(read_flac(SPEECH / str(expected["clip"])), 80)
-    encoded = network.encode(make_window(features, pooled=False))
-    assert relative_error(encoded["audio_keys.3"].reshape(384, -1).T[::100], expected["keys"]) < tolerance
-
-    tokens = expected["tokens"].tolist()
-    logits = TextDecoder(network, encoded, beams=1).read(tokens, range(len(tokens)))[:, ::50]
-    ours, theirs = (rows - rows.mean(axis=1, keepdims=True) for rows in (logits, expected["logits"]))
+    window, tokens = make_window(features, pooled=False), expected["tokens"].tolist()
+    context = network.decoder.context(network.listen(window), 1, len(tokens), window.log_weights)
+    [logits] = network.decoder.read([Reading(context, tokens, range(len(tokens)))])
+    ours, theirs = (rows - rows.mean(axis=1, keepdims=True) for rows in (logits[:, ::50], expected["logits"]))
     assert relative_error(ours, theirs) < tolerance

@@ -11,12 +11,14 @@ from safetensors.numpy import load_file, save_file
 
 import stapes
 from stapes.errors import ArgumentError, CannotAccelerateError
-from stapes.models.whisper import graphs, layers, prepare
+from stapes.models.transformer import weights
+from stapes.models.whisper import prepare
 
 from support import ROOT
 
 HELLO = ROOT / "examples/hello.wav"
 LAST_TEXT_TOKEN = 50_256
+SHORT, LONG = 2099, 938
 
 
 @pytest.fixture
@@ -24,11 +26,6 @@ def folder(tiny_folder, tmp_path):
     for name in ("model.safetensors", "config.json", "generation_config.json", "tokenizer.json"):
         (tmp_path / name).symlink_to(tiny_folder / name)
     return tmp_path
-
-
-@pytest.fixture
-def short_probe(monkeypatch):
-    monkeypatch.setattr(prepare, "_PROBES", prepare._PROBES[:1])
 
 
 def rewrite(file, content):
@@ -40,7 +37,7 @@ def edit_json(file, **changes):
     rewrite(file, json.dumps(json.loads(file.read_bytes()) | changes).encode())
 
 
-def test_an_english_only_checkpoint_in_half_precision_shards(folder, short_probe):
+def test_an_english_only_checkpoint_in_half_precision_shards(folder):
     """English-only models have one text token fewer, so every control token moves down by one."""
     tensors = load_file(folder / "model.safetensors")
     name = "model.decoder.embed_tokens.weight"
@@ -57,7 +54,7 @@ def test_an_english_only_checkpoint_in_half_precision_shards(folder, short_probe
     (folder / "generation_config.json").unlink()
 
     model = stapes.load(folder, threads=1)
-    assert (model.info.languages, model.info.engine) == (("en",), "onnxruntime, full window")
+    assert (model.info.languages, model.info.engine) == (("en",), "fused, full window")
     transcript = model.transcribe(HELLO, word_times=True)
     assert "short recording to test speech recognition" in transcript.text
     assert 2 < transcript.words[-1].start < transcript.duration
@@ -65,51 +62,51 @@ def test_an_english_only_checkpoint_in_half_precision_shards(folder, short_probe
         model.transcribe(HELLO, language="de")
 
 
-def test_the_shape_of_large_v3_turbo(folder, short_probe):
-    """128 mel bins, fewer decoder than encoder layers, and alignment heads from a deeper model."""
+def edit_tensors(folder, changes):
+    """`changes` gives new tensors from the old ones."""
     tensors = load_file(folder / "model.safetensors")
-    name = "model.encoder.conv1.weight"
-    tensors[name] = np.pad(tensors[name], ((0, 0), (0, 48), (0, 0)))
     (folder / "model.safetensors").unlink()
-    save_file(tensors, folder / "model.safetensors")
-    edit_json(folder / "config.json", num_mel_bins=128, decoder_layers=2)
-    model = stapes.load(folder, threads=1, precision="float32")
-    transcript = model.transcribe(HELLO, word_times=True, options=stapes.AttentionOptions(max_tokens=3))
-    assert (model.info.precision, model.info.fallback_reason) == ("float32", None)
-    assert all(0 <= word.start <= word.end <= transcript.duration for word in transcript.words)
+    save_file(tensors | changes(tensors), folder / "model.safetensors")
 
 
-@pytest.mark.parametrize("layer", ["encoder.layers.1", "decoder.layers.1"])
-def test_the_check_catches_a_swapped_weight(folder, short_probe, monkeypatch, layer):
-    add = layers.Layers.add_attended
-
-    def add_wrongly(self, stream, attended, name):
-        return add(self, stream, attended, name.replace(f"{layer}.self", f"{layer[:-1]}2.self"))
-
-    monkeypatch.setattr(layers.Layers, "add_attended", add_wrongly)
-    with pytest.raises(CannotAccelerateError, match=f"model.safetensors cannot run in int8: the prepared {layer[:7]}"):
-        stapes.load(folder, precision="int8")
-
-
-def test_the_check_catches_a_fault_that_only_long_audio_meets(folder, monkeypatch):
-    rotated = layers.Layers.rotated
-
-    def forget_late_positions(self, rows):
-        return rotated(
-            self, rows * (np.arange(len(rows)) < 448)[:, None] if len(rows) == graphs.WINDOW_FRAMES else rows
-        )
-
-    monkeypatch.setattr(layers.Layers, "rotated", forget_late_positions)
-    monkeypatch.setattr(prepare, "_PROBES", prepare._PROBES[1:])
-    with pytest.raises(CannotAccelerateError, match="encoder at 30 s"):
-        stapes.load(folder, precision="int8")
-
-
-def test_float32_takes_over_when_int8_is_refused(folder, short_probe, monkeypatch):
-    monkeypatch.setitem(prepare.INT8_NETWORK, "whisper", 0)
+def test_the_shape_of_large_v3_turbo(folder):
+    """128 mel bins, 4 decoder layers, and alignment heads from a deeper model."""
+    name = "model.encoder.conv1.weight"
+    edit_tensors(folder, lambda tensors: {name: np.pad(tensors[name], ((0, 0), (0, 48), (0, 0)))})
+    edit_json(folder / "config.json", num_mel_bins=128)
+    edit_json(folder / "generation_config.json", alignment_heads=[[7, 0], [25, 6]])
     model = stapes.load(folder, threads=1)
-    assert model.info.precision == "float32"
-    assert "the prepared encoder" in model.info.fallback_reason
+    transcript = model.transcribe(HELLO, word_times=True, options=stapes.AttentionOptions(max_tokens=3))
+    assert all(0 <= word.start <= word.end <= transcript.duration for word in transcript.words)
+    with pytest.raises(ArgumentError, match="turbo does not translate"):
+        model.transcribe(HELLO, translate_to="en")
+
+
+@pytest.mark.parametrize("arguments", [{}, {"accelerate": False}], ids=["fused", "untouched"])
+def test_a_fine_tune_with_an_output_layer_of_its_own(folder, arguments):
+    def swap_two_words(tensors):
+        rows = tensors["model.decoder.embed_tokens.weight"].copy()
+        rows[[SHORT, LONG]] = rows[[LONG, SHORT]]
+        return {"proj_out.weight": rows}
+
+    edit_tensors(folder, swap_two_words)
+    edit_json(folder / "config.json", tie_word_embeddings=False)
+    model = stapes.load(folder, threads=1, **arguments)
+    assert model.transcribe(HELLO, options=stapes.AttentionOptions(max_tokens=4)).text.startswith("This is a long")
+
+
+def test_the_check_catches_a_wrong_layer(folder, monkeypatch):
+    monkeypatch.setattr(weights, "_ROTATION", weights._ROTATION[::-1])
+    monkeypatch.setattr(prepare, "INT8_LAYER", 2)
+    with pytest.raises(CannotAccelerateError, match="safetensors cannot run in int8: the prepared encoder layer 0"):
+        stapes.load(folder, precision="int8")
+
+
+def test_float32_takes_over_when_int8_is_refused(folder, monkeypatch):
+    monkeypatch.setattr(prepare, "INT8_LAYER", 0)
+    model = stapes.load(folder, threads=1)
+    assert (model.info.precision, model.info.engine[:5]) == ("float32", "fused")
+    assert "the prepared front end" in model.info.fallback_reason
     assert "speech recognition" in model.transcribe(HELLO).text
 
 
@@ -122,6 +119,9 @@ def test_float32_takes_over_when_int8_is_refused(folder, short_probe, monkeypatc
         ("config.json", lambda file: edit_json(file, model_type="wav2vec2")),
         ("config.json", lambda file: edit_json(file, num_mel_bins=128)),
         ("config.json", lambda file: edit_json(file, encoder_layers=6)),
+        ("config.json", lambda file: edit_json(file, tie_word_embeddings=False)),
+        ("config.json", lambda file: edit_json(file, activation_function="relu")),
+        ("generation_config.json", lambda file: edit_json(file, language="Elvish")),
         ("config.json", lambda file: edit_json(file, d_model="wide")),
         ("generation_config.json", lambda file: edit_json(file, alignment_heads=[1, 2])),
     ],
@@ -141,4 +141,4 @@ def test_settings_that_cannot_be_had_raise(tiny_folder, arguments):
 def test_a_prepared_model_needs_none_of_the_tools_that_made_it(tiny):
     script = "import sys, stapes; stapes.load('whisper-tiny').stream(); print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout.split()
-    assert not {"onnx", "onnx_ir", "safetensors", "tiktoken", "huggingface_hub", "av"} & set(imported)
+    assert not {"onnxruntime", "onnx", "onnx_ir", "safetensors", "tiktoken", "huggingface_hub", "av"} & set(imported)

@@ -6,7 +6,7 @@ from tokenizers import Tokenizer
 import stapes
 from stapes.audio.recording import read_samples
 from stapes.errors import ArgumentError
-from stapes.models.whisper.network import Network
+from stapes.models.whisper.engine import FusedNetwork
 from stapes.models.whisper.window import features_of, make_window
 
 from support import RATE, ROOT, SPEECH, clips, plain, silence
@@ -22,9 +22,9 @@ def hear(model, samples, **arguments):
 @pytest.fixture
 def windows(monkeypatch):
     """The number of frames in each window that is encoded."""
-    seen, encode = [], Network.encode
+    seen, encode = [], FusedNetwork.listen
     monkeypatch.setattr(
-        Network, "encode", lambda self, window: seen.append(len(window.positions)) or encode(self, window)
+        FusedNetwork, "listen", lambda self, window: seen.append(len(window.positions)) or encode(self, window)
     )
     return seen
 

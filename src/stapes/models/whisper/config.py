@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final
 
-from stapes.errors import ModelError
+from stapes.errors import ArgumentError, ModelError
 from stapes.text.files import read_json
+from stapes.text.languages import language_code
 
 WINDOW_FRAMES: Final = 1500  # 30 s
 FRAME_SAMPLES: Final = 320  # 20 ms, or two frames of features
@@ -14,6 +15,7 @@ HEAD_SIZE: Final = 64
 
 _ENGLISH_ONLY_TOKENS = 51_864
 _LARGEST_SIZE = 1 << 17
+_TURBO = 128, 4  # Its mel bins and decoder layers.
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +29,23 @@ class Config:
     suppressed_first: tuple[int, ...]
     alignment_heads: tuple[tuple[int, int], ...]
     """The layer and head of each cross attention that follows the speech."""
+    tied: bool
+    """Whether the embedding also gives the logits."""
+    language: str | None
+    """The one to take when the caller names none. A fine-tune may have forgotten how to detect it."""
 
     @property
     def heads(self) -> int:
         return self.width // HEAD_SIZE
+
+    @property
+    def translates(self) -> bool:
+        """Turbo was trained without translation, and transcribes whatever it is asked."""
+        return (self.n_mels, self.decoder_layers) != _TURBO
+
+    @property
+    def name(self) -> str:
+        return "Whisper" if self.translates else "Whisper large-v3-turbo"
 
 
 def read_config(file: Path, generation_file: Path | None) -> Config:
@@ -45,6 +60,8 @@ def read_config(file: Path, generation_file: Path | None) -> Config:
     width, layers, heads = size("d_model"), size("decoder_layers"), size("decoder_attention_heads")
     if not width == heads * HEAD_SIZE == size("encoder_attention_heads") * HEAD_SIZE:
         raise ModelError(f"{file} has attention heads of another size than Whisper's {HEAD_SIZE}; use another model")
+    if (activation := stated.get("activation_function", "gelu")) != "gelu":
+        raise ModelError(f"{file} has the activation {activation!r} in place of Whisper's GELU; use another model")
     rules = stated | (read_json(generation_file) if generation_file else {})
     try:
         return Config(
@@ -56,9 +73,19 @@ def read_config(file: Path, generation_file: Path | None) -> Config:
             suppressed=tuple(map(int, rules.get("suppress_tokens") or ())),
             suppressed_first=tuple(map(int, rules.get("begin_suppress_tokens") or ())),
             alignment_heads=_alignment_heads(rules.get("alignment_heads") or (), layers, heads),
+            tied=bool(stated.get("tie_word_embeddings", True)),
+            language=_language(rules.get("language"), generation_file or file),
         )
     except (TypeError, ValueError, OverflowError) as error:
         raise ModelError(f"{generation_file or file} has a damaged list ({error}); get it again") from error
+
+
+def _language(stated: Any, file: Path) -> str | None:
+    """transformers takes a name, a code or a token."""
+    try:
+        return language_code(str(stated).strip("<|>")) if stated else None
+    except ArgumentError as error:
+        raise ModelError(f"{file} names the unknown language {stated!r}; correct it, or take it out") from error
 
 
 def _alignment_heads(listed: Any, layers: int, heads: int) -> tuple[tuple[int, int], ...]:

@@ -10,7 +10,7 @@ from stapes.models.seq2seq.task import Task
 from stapes.models.whisper.alignment import token_times
 from stapes.models.whisper.config import TEXT_POSITIONS
 from stapes.models.whisper.filters import Signs, deserves_full_window, is_invented, prompt_did_harm
-from stapes.models.whisper.network import Network, TextDecoder
+from stapes.models.whisper.network import Network, TextDecoder, encode
 from stapes.models.whisper.prompts import Prompts
 from stapes.models.whisper.window import Window, features_of, make_window
 from stapes.nn.timing import timed
@@ -70,7 +70,7 @@ class WhisperDecoding:
         self._hotwords = prompts.context(task.hotwords)
         self._votes: Floats = np.zeros(len(prompts.languages), np.float32)
         self._features = timed("features", features_of)
-        self._encode = timed("encoder", network.encode)
+        self._encode = timed("encoder", encode)
         self._search = timed("search", search)
 
     @property
@@ -99,7 +99,7 @@ class WhisperDecoding:
 
     def _attempt(self, window: Window, seconds: float) -> _Attempt:
         task, prompts, votes = self._task, self._prompts, self._votes
-        decoder = TextDecoder(self._network, self._encode(window), task.beam_size)
+        decoder = TextDecoder(self._network, self._encode(self._network, window), task.beam_size)
         if not task.language and votes.sum() < _DETECTION_SECONDS:
             votes = votes + seconds * _softmax(decoder.read([prompts.start], [0])[0, prompts.language_tokens])
         language = task.language or self._leader(votes)

@@ -1,16 +1,17 @@
-"""Loading a Whisper model: its prepared graphs in int8, or else in float32."""
+"""Loading a Whisper model: on the engine in int8 or float32, or as plain graphs on onnxruntime."""
 
 from dataclasses import asdict, replace
+from typing import Literal
 
 from stapes.errors import ArgumentError, CannotAccelerateError
 from stapes.models.seq2seq.model import Seq2SeqModel
 from stapes.models.seq2seq.task import Abilities
 from stapes.models.whisper.config import Config, read_config
 from stapes.models.whisper.decoding import Whisper
+from stapes.models.whisper.engine import FusedNetwork
 from stapes.models.whisper.files import GENERATION_CONFIG, TOKENIZER
 from stapes.models.whisper.network import Network
 from stapes.models.whisper.prompts import Prompts
-from stapes.onnx.sessions import check_providers
 from stapes.protocols import LoadSettings, PieceLengths, Tree
 from stapes.results import ModelInfo
 from stapes.sources.cache import load_prepared
@@ -26,61 +27,82 @@ _FULL_LENGTHS = PieceLengths(preferred=22, longest=30)  # A full window costs th
 
 def load(files: ModelFiles) -> Seq2SeqModel:
     settings = files.settings
-    check_providers(settings.providers)  # Their names become part of a folder's.
-    if settings.precision == "int8" and not settings.accelerate:
-        raise ArgumentError("without acceleration Whisper runs in float32; leave out precision or accelerate")
-    if settings.precision == "float32":
-        return load_prepared(WhisperRecipe(files, "float32"))
-    model, reason = load_or_fall_back(WhisperRecipe(files, "int8"), settings)
+    if settings.precision == "int8" and not (settings.accelerate and settings.on_cpu):
+        raise ArgumentError(
+            "on onnxruntime Whisper runs in float32; leave out precision, or else accelerate and providers"
+        )
+    recipe = WhisperRecipe(files, "float32" if settings.precision == "float32" else "int8")
+    model, reason = load_or_fall_back(recipe, settings)
     return replace(model, info=replace(model.info, fallback_reason=reason or model.info.fallback_reason))
 
 
 def open_prepared(tree: Tree, settings: LoadSettings) -> Seq2SeqModel:
     config = Config(**tree["config"])
     prompts = Prompts(Vocabulary.from_tree(tree["vocabulary"]), config)
-    network = Network(tree["graphs"], config, prompts.n_tokens, settings)
+    network: Network
+    if "graphs" in tree:
+        from stapes.models.whisper.sessions import PlainNetwork
+
+        runner, network = "onnxruntime", PlainNetwork(tree["graphs"], config, prompts.n_tokens, settings)
+    else:
+        runner, network = "fused", FusedNetwork(tree["network"], config, settings.threads)
     reason = _why_not_pooled(config, settings)
     pooled = reason is None
-    engine = "onnxruntime, pooled padding" if pooled else "onnxruntime, full window"
+    engine = f"{runner}, pooled padding" if pooled else f"{runner}, full window"
     info = ModelInfo("whisper", prompts.languages, tree["precision"], engine, reason, word_times=True)
-    translations = {(language, "en") for language in prompts.languages if language != "en"}
-    abilities = Abilities("Whisper", detects_language=config.multilingual, translations=translations, hotwords=True)
+    translations = {(language, "en") for language in prompts.languages if language != "en" and config.translates}
+    abilities = Abilities(config.name, detects_language=config.multilingual, translations=translations, hotwords=True)
     lengths = _POOLED_LENGTHS if pooled else _FULL_LENGTHS
     return Seq2SeqModel(info, abilities, Whisper(network, prompts, lengths, pooled, hint_script=settings.accelerate))
 
 
 class WhisperRecipe:
-    def __init__(self, files: ModelFiles, precision: str) -> None:
-        checked_on = () if files.settings.on_cpu else files.settings.providers
-        self.name = "-".join(["whisper", precision, *checked_on, "5"])
+    def __init__(self, files: ModelFiles, form: Literal["int8", "float32", "graphs"]) -> None:
+        self.name = f"whisper-{form}-6"
         self.sources = files.paths
         self._files = files
-        self._precision = precision
+        self._form = form
 
     def build(self, store: Store) -> Tree:
-        from stapes.models.whisper.prepare import write_graphs
+        from stapes.models.whisper.weights import Weights
+        from stapes.sources.checkpoint import Checkpoint
 
-        folder, names, settings = self._files.folder, self._files.names, self._files.settings
+        folder, names, int8 = self._files.folder, self._files.names, self._form == "int8"
         config = read_config(folder / CONFIG, folder / GENERATION_CONFIG if GENERATION_CONFIG in names else None)
-        stated = read_tokenizer_json(folder / TOKENIZER)
-        prompts = Prompts(stated, config)
-        weights = [folder / name for name in checkpoint_files(names)]
-        write_graphs(store.folder, weights, config, prompts, settings, int8=self._precision == "int8")
-        pieces = stated.pieces[: prompts.n_tokens]
-        return {
-            "precision": self._precision,
+        vocabulary = _without_times(read_tokenizer_json(folder / TOKENIZER), config)
+        tree = {
+            "precision": "int8" if int8 else "float32",
             "config": asdict(config),
-            "vocabulary": Vocabulary(pieces, spell_gpt2_bytes, exact_spaces=True, source=stated.source).to_tree(),
-            "graphs": store.folder,
+            "vocabulary": vocabulary.to_tree(),
         }
+        checkpoint = Checkpoint([folder / name for name in checkpoint_files(names)])
+        weights = Weights(checkpoint, config, len(vocabulary))
+        if self._form == "graphs":
+            from stapes.models.whisper.graphs import write_graphs
+
+            tree["graphs"] = write_graphs(store.folder, weights)
+        else:
+            from stapes.models.whisper.prepare import write_network
+
+            store.expect(checkpoint.n_parameters * (1 if int8 else 4))
+            tree["network"] = write_network(store, weights, int8=int8)
+        checkpoint.refuse_unread(ignore=r"k_proj\.bias")  # It moves all of a query's scores alike.
+        return tree
 
     def open(self, tree: Tree) -> Seq2SeqModel:
         return open_prepared(tree, self._files.settings)
 
     def fall_back(self, reason: str) -> Seq2SeqModel:
-        if self._files.settings.precision == "int8":
+        settings = self._files.settings
+        if settings.precision == "int8":
             raise CannotAccelerateError(f"{self.sources[0]} cannot run in int8: {reason}")
-        return load_prepared(WhisperRecipe(self._files, "float32"))
+        on_engine = self._form == "int8" and settings.accelerate and settings.on_cpu
+        return load_prepared(WhisperRecipe(self._files, "float32" if on_engine else "graphs"))
+
+
+def _without_times(stated: Vocabulary, config: Config) -> Vocabulary:
+    pieces = stated.pieces[: Prompts(stated, config).n_tokens]
+    return Vocabulary(pieces, spell_gpt2_bytes, exact_spaces=True, source=stated.source)
 
 
 def _why_not_pooled(config: Config, settings: LoadSettings) -> str | None:

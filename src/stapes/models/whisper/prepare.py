@@ -1,58 +1,44 @@
-"""Writing a checkpoint's graphs and checking them. Only the first load of a model imports this."""
+"""Storing Whisper's weights for the engine. Only the first load of a model imports this."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from stapes.models.transformer._encoder import Encoder
+from stapes.models.transformer.prepare import write_decoder, write_encoder
+from stapes.models.transformer.weights import Design, pack_rotated
+from stapes.models.whisper.config import WINDOW_FRAMES
+from stapes.models.whisper.engine import FrontEnd
+from stapes.models.whisper.weights import Weights
+from stapes.models.whisper.window import Window, features_of, make_window
+from stapes.protocols import Floats, Tree
+from stapes.sources.checks import INT8_LAYER, require_agreement, speech_like
+from stapes.sources.store import Store
 
-import numpy as np
-
-from stapes.models.whisper.config import TEXT_POSITIONS, Config
-from stapes.models.whisper.graphs import decoder_graph, encoder_graph
-from stapes.models.whisper.layers import Layers
-from stapes.models.whisper.network import DECODER, ENCODER, Network, TextDecoder
-from stapes.models.whisper.plain import PlainWhisper
-from stapes.models.whisper.prompts import Prompts
-from stapes.models.whisper.window import features_of, make_window
-from stapes.onnx.editing import save
-from stapes.protocols import Floats, LoadSettings
-from stapes.sources.checkpoint import Checkpoint
-from stapes.sources.checks import EXACT, INT8_NETWORK, require_agreement, speech_like
-
-_SCORED_TOKENS = 32
-_PROBES = ((0.5, 8), (30, TEXT_POSITIONS))  # Seconds of audio and tokens of text: the least and the most.
+_PROBE_SECONDS = 3
 
 
-def write_graphs(
-    folder: Path, weights: Sequence[Path], config: Config, prompts: Prompts, settings: LoadSettings, *, int8: bool
-) -> None:
-    checkpoint, n_tokens = Checkpoint(weights), prompts.n_tokens
-    save(encoder_graph(Layers(checkpoint, config, int8=int8), config), folder / ENCODER)
-    save(decoder_graph(Layers(checkpoint, config, int8=int8), config, n_tokens), folder / DECODER)
-    network, plain = Network(folder, config, n_tokens, settings), PlainWhisper(checkpoint, config, n_tokens)
-    for seconds, length in _PROBES:
-        words = np.random.default_rng(0).integers(prompts.end // 10, size=length).tolist()
-        tokens = [*prompts.opening(prompts.languages[0], translate=False), *words][:length]
-        _check(network, plain, seconds, tokens, INT8_NETWORK["whisper"] if int8 else EXACT)
+def write_network(store: Store, weights: Weights, *, int8: bool) -> Tree:
+    config = weights.config
+    design = Design(config.heads, "gelu")
+    window = make_window(features_of(speech_like(_PROBE_SECONDS), config.n_mels), pooled=True)
+    front_end, frames = _write_front_end(store, weights, window, int8)
+    encoder, frames = write_encoder(store, weights.encoder_layers(), design, frames, int8=int8, longest=WINDOW_FRAMES)
+    norm = weights.encoder_norm()
+    states = Encoder(encoder | {"layers": [], "norm": norm}).transform(frames)
+    decoder = write_decoder(store, weights.decoder(), design, states, int8=int8, longest=WINDOW_FRAMES)
+    return {"front_end": front_end, "encoder": encoder | {"norm": norm}, "decoder": decoder}
 
 
-def _check(network: Network, plain: PlainWhisper, seconds: float, tokens: list[int], tolerance: float) -> None:
-    window = make_window(features_of(speech_like(seconds), network.config.n_mels), pooled=True)
-    encoded, audio = network.encode(window), plain.encode(window)
-    for index in range(network.config.decoder_layers):
-        expected = plain.linear(audio, f"decoder.layers.{index}.encoder_attn.k_proj").T
-        keys = encoded[f"audio_keys.{index}"].reshape(expected.shape)
-        require_agreement(f"encoder at {seconds} s", _centred(keys), _centred(expected), tolerance)
-
-    # All but the last token are read as a prompt is, and that one as a step.
-    decoder, last = TextDecoder(network, encoded, beams=1), len(tokens) - 1
-    scored = range(0, last, max(last // _SCORED_TOKENS, 1))
-    expected = _centred(plain.logits(window, audio, tokens, [*scored, last]))
-    prompt = _centred(decoder.read(tokens[:last], scored))
-    require_agreement(f"decoder over {last} tokens", prompt, expected[:-1], tolerance)
-    step = _centred(decoder.advance(np.array(tokens[last:]), last))
-    require_agreement(f"decoder's step after {last} tokens", step, expected[-1:], tolerance)
-
-
-def _centred(rows: Floats) -> Floats:
-    """A softmax ignores what a row's values have in common, and so must a measure of their error."""
-    rows -= rows.mean(axis=1, keepdims=True)
-    return rows
+def _write_front_end(store: Store, weights: Weights, window: Window, int8: bool) -> tuple[Tree, Floats]:
+    """The first convolution is small, and stays in float32."""
+    config = weights.config
+    first, second = (
+        {**layer, "weights": layer["weights"].T.reshape(-1, config.width)} for layer in weights.convolutions()
+    )
+    tree = {
+        "first": pack_rotated(first, int8=False),
+        "second": pack_rotated(second, int8=False),
+        "positions": weights.frame_positions(),
+    }
+    exact = FrontEnd(tree, config)(window)
+    if int8:
+        tree["second"] = pack_rotated(second, int8=True)
+        require_agreement("front end", FrontEnd(tree, config)(window), exact, INT8_LAYER)
+    return store.write(tree), exact

@@ -1,0 +1,1 @@
+"""The transformer encoder and decoder that several families share, on the engine."""
