@@ -10,7 +10,7 @@ import onnx_ir as ir
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from onnx_ir.passes import common as passes
 
-from stapes.onnx.reading import constant
+from stapes.onnx.reading import stored_array
 
 Operand: TypeAlias = ir.Value | ArrayLike | None
 MICROSOFT = "com.microsoft"
@@ -54,6 +54,13 @@ class Builder:
         if domain:
             self.graph.opset_imports.setdefault(domain, 1)
         return outputs
+
+
+def constant(value: ir.Value | None) -> NDArray[Any] | None:
+    """The contents of an initializer or a Constant node, seen through Identity nodes; None for anything computed."""
+    while value is not None and (node := value.producer()) is not None and node.op_type == "Identity":
+        value = node.inputs[0]
+    return None if value is None else stored_array(value)
 
 
 def made_by(value: ir.Value | None, *op_types: str) -> ir.Node | None:

@@ -3,10 +3,20 @@
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 _METADATA_FIELD = 14  # ModelProto.metadata_props, each a key and then a value.
 _NUMBER, _BYTES = 0, 2  # The protobuf wire types that a ModelProto's own fields have.
+
+
+class Field(NamedTuple):
+    """A field of bytes in a protobuf message."""
+
+    number: int
+    start: int
+    """Where its header begins."""
+    size: int
+    """Of its content."""
 
 
 def with_weights(graph: str, names: Iterable[str]) -> list[str]:
@@ -19,25 +29,24 @@ def read_metadata(graph: Path) -> dict[str, str]:
     """Skip over the weights to the metadata. A damaged file has none; opening it tells what is wrong."""
     metadata = {}
     with graph.open("rb") as file:
-        for field, size in protobuf_fields(file, os.fstat(file.fileno()).st_size):
-            if field == _METADATA_FIELD:
-                texts = {
-                    part: file.read(n).decode(errors="replace") for part, n in protobuf_fields(file, file.tell() + size)
-                }
+        for field in protobuf_fields(file, os.fstat(file.fileno()).st_size):
+            if field.number == _METADATA_FIELD:
+                parts = protobuf_fields(file, file.tell() + field.size)
+                texts = {part.number: file.read(part.size).decode(errors="replace") for part in parts}
                 metadata[texts.get(1, "")] = texts.get(2, "")
     return metadata
 
 
-def protobuf_fields(file: BinaryIO, end: int) -> Iterator[tuple[int, int]]:
-    """The number and size of each field of bytes in a protobuf message, with the file at its content."""
-    while file.tell() < end:
+def protobuf_fields(file: BinaryIO, end: int) -> Iterator[Field]:
+    """Each field of bytes in the protobuf message that lies up to `end`, with the file at its content."""
+    while (start := file.tell()) < end:
         field, kind = divmod(_number(file), 8)
         size = _number(file)
         after = file.tell() + size
         if not field or kind not in (_NUMBER, _BYTES) or (kind == _BYTES and after > end):
             return
         if kind == _BYTES:
-            yield field, size
+            yield Field(field, start, size)
             file.seek(after)
 
 

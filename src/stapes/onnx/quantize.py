@@ -8,8 +8,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from stapes.nn import instruction_sets
-from stapes.onnx.editing import MICROSOFT, Builder, evaluate, replace, sole_user, tidy, with_constant
-from stapes.onnx.reading import constant
+from stapes.onnx.editing import MICROSOFT, Builder, constant, evaluate, replace, sole_user, tidy, with_constant
 from stapes.protocols import Floats
 
 WeightFormat: TypeAlias = Literal["int8", "7-bit", "uint8"]

@@ -1,6 +1,7 @@
 """The fused encoder and the compiled head, against the graphs that they come from."""
 
 import shutil
+import tarfile
 
 import numpy as np
 import onnx
@@ -124,21 +125,14 @@ def test_an_unknown_variant_runs_untouched_and_says_why(tmp_path):
 
 
 @needs_simd
-def test_a_graph_whose_parameters_cannot_be_listed_runs_untouched(tmp_path):
-    def pick_every_frame(model):
-        """The same encoder, with a step whose fixed operand is computed and is not of floats."""
-        node = onnx.helper.make_node
-        model.graph.node.extend(
-            [
-                node("Constant", [], ["frames"], value_ints=range(8)),
-                node("Abs", ["frames"], ["computed"]),
-                node("Gather", ["encoder_out", "computed"], ["picked"], axis=1),
-            ]
-        )
-        model.graph.output[0].name = "picked"
+def test_a_graph_with_an_unknown_layer_runs_untouched(tmp_path):
+    def scale_by_ones(model):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(80, np.float32), "ones"))
+        model.graph.node.append(onnx.helper.make_node("Mul", ["encoder_out", "ones"], ["scaled"]))
+        model.graph.output[0].name = "scaled"
 
-    recognizer = stapes.load(edited(STREAMING, tmp_path / "model", "encoder.onnx", pick_every_frame))
-    assert "the prepared graph does not run" in recognizer.info.fallback_reason
+    recognizer = stapes.load(edited(STREAMING, tmp_path / "model", "encoder.onnx", scale_by_ones))
+    assert "built in an unknown way" in recognizer.info.fallback_reason
     assert recognizer.transcribe(clips()[0].path).text == clips()[0].text.upper()
 
 
@@ -214,3 +208,25 @@ def test_every_published_decoder_and_joiner_is_compiled(test_data, tmp_path):
         (decoder,) = joiner.parent.glob("decoder*.onnx")
         compiled = prepare_head(Store(tmp_path), decoder, joiner, int8="int8" in joiner.name)
         assert compiled["output"]["n_inputs"] == 320
+
+
+def unpacked(name, test_data, folder):
+    with tarfile.open(test_data / f"standins/{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / name
+
+
+@needs_simd
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+def test_icefalls_own_offline_export_is_fused(test_data, tmp_path, precision):
+    info = stapes.load(unpacked("icefall-offline", test_data, tmp_path), precision=precision, threads=1).info
+    assert (info.engine.split()[0], info.precision, info.fallback_reason) == ("fused", precision, None)
+
+
+@needs_simd
+def test_icefalls_own_first_generation_export_streams_on_onnxruntime(test_data, tmp_path):
+    folder = unpacked("icefall-streaming-v1", test_data, tmp_path)
+    recognizer, untouched = (stapes.load(folder, threads=1, accelerate=on) for on in (True, False))
+    assert (recognizer.info.engine, recognizer.info.streaming) == ("onnxruntime", True)
+    assert "first-generation" in recognizer.info.fallback_reason
+    assert recognizer.transcribe(clips()[0].path).text == untouched.transcribe(clips()[0].path).text != ""

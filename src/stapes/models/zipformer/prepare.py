@@ -9,13 +9,12 @@ from stapes.errors import CannotAccelerateError
 from stapes.features import HOP, KALDI, log_mel
 from stapes.models.zipformer.encoders import FEWEST_MEL_FRAMES, FRAMES_PER_SECOND, LONGEST_UTTERANCE, Chunking, Encoder
 from stapes.models.zipformer.engine import FusedEncoder
+from stapes.models.zipformer.layers import encoder_layers
 from stapes.models.zipformer.sessions import SessionEncoder
-from stapes.models.zipformer.weights import EncoderReader
-from stapes.onnx.parameters import Array, list_parameters
-from stapes.onnx.reading import read_graph
+from stapes.models.zipformer.weights import EncoderPacker
+from stapes.onnx.reading import Array
 from stapes.protocols import SAMPLE_RATE, Floats, LoadSettings, Tree
 from stapes.sources.checks import EXACT, INT8_NETWORK, relative_error, require_agreement, speech_like
-from stapes.sources.memory import release_memory
 from stapes.sources.store import Store
 
 _MELS_PER_SECOND = SAMPLE_RATE // HOP
@@ -31,13 +30,9 @@ def prepare_encoder(store: Store, source: Path, settings: LoadSettings, *, int8:
         raise CannotAccelerateError(f"{source.name} is a first-generation Zipformer")
     chunking = untouched.chunking
     inputs = untouched.inputs_for(_probe(LONGEST_UTTERANCE)[: chunking.window if chunking else None])
-    # The session and the parsed graph each hold all the weights, so they take turns.
-    del untouched
-    release_memory()
     tree = _pack(source, inputs, chunking, store, int8=int8)
-    release_memory()
     left_context = max(stack["left_context"] for stack in tree["weights"]["stacks"])
-    check(FusedEncoder(store.read(tree)), SessionEncoder(source, settings), left_context, int8=int8)
+    check(FusedEncoder(store.read(tree)), untouched, left_context, int8=int8)
     return tree
 
 
@@ -78,9 +73,9 @@ def encode_all(encoder: Encoder, mels: Floats) -> Floats:
 
 
 def _pack(source: Path, inputs: Mapping[str, Array], chunking: Chunking | None, store: Store, *, int8: bool) -> Tree:
-    parameters = list_parameters(read_graph(source), inputs)
+    layers = encoder_layers(source, inputs)
     chunk = chunking.shift // 2 if chunking else (_MELS_PER_SECOND * LONGEST_UTTERANCE - FEWEST_MEL_FRAMES) // 2 + 1
-    weights = EncoderReader(parameters, store.write, streaming=bool(chunking), int8=int8).read(KALDI.n_mels, chunk)
+    weights = EncoderPacker(layers, store, streaming=bool(chunking), int8=int8).write(KALDI.n_mels, chunk)
     return {"weights": weights, "chunking": chunking and [chunking.window, chunking.shift]}
 
 

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from stapes.models.zipformer.layers import pack_linear
 from stapes.models.zipformer.sessions import open_head
-from stapes.onnx.parameters import Convolution, Embedding, Product, list_parameters
+from stapes.onnx.dataflow import Dataflow
+from stapes.onnx.layers import Convolution, Embedding, Linear
 from stapes.onnx.reading import read_graph
-from stapes.onnx.weights import ParameterQueue, pack_product
 from stapes.protocols import LoadSettings, Tree
 from stapes.search.transducer._head import Head
 from stapes.search.transducer._stateless import StatelessHead
@@ -20,12 +21,12 @@ _N_PROBES = 64
 def prepare_head(store: Store, decoder: Path, joiner: Path, *, int8: bool) -> Tree:
     untouched = open_head(decoder, joiner, LoadSettings())
     weights, decoder_rounds = _read_decoder(decoder)
-    parameters = ParameterQueue(list_parameters(read_graph(joiner), {}, n_inputs=2))
-    output = parameters.take(Product)
-    parameters.finish()
-    stored = store.write(weights | {"output": pack_product(output, int8=int8)})
+    layers = Dataflow(read_graph(joiner).graph, None, [Linear]).layers()
+    output = layers.take(Linear)
+    layers.finish()
+    stored = store.write(weights | {"output": pack_linear(output, int8=int8)})
     compiled = StatelessHead(store.read(stored))
-    check_head(compiled, untouched, INT8_LAYER if int8 or decoder_rounds or output.scales is not None else EXACT)
+    check_head(compiled, untouched, INT8_LAYER if int8 or decoder_rounds or output.scales() is not None else EXACT)
     return stored
 
 
@@ -43,16 +44,16 @@ def check_head(compiled: Head, untouched: Head, tolerance: float) -> None:
 
 def _read_decoder(file: Path) -> tuple[Tree, bool]:
     """The weights, in float32 because the decoder seldom runs, and whether the graph rounds to int8."""
-    model = read_graph(file)
+    graph = read_graph(file).graph
     # Newer exports turn a negative id into zeros. In older ones it counts from the end, as Gather does.
-    masks_negative_ids = any(node.op_type in ("GreaterOrEqual", "Less", "Greater") for node in model.graph)
-    parameters = ParameterQueue(list_parameters(model, {}))
-    table, projection = parameters.take(Embedding).table, parameters.take(Product)
+    masks_negative_ids = any(node.op_type in ("GreaterOrEqual", "Less", "Greater") for node in graph)
+    layers = Dataflow(graph, None, [Embedding, Convolution, Linear]).layers()
+    table, projection = layers.take(Embedding).read(), layers.take(Linear)
     # A context of one token has no convolution.
-    filters = parameters.take(Convolution).filters if parameters.remaining else np.ones((table.shape[1], 1, 1), "f")
-    parameters.finish()
+    filters = layers.take(Convolution).weights() if layers.remaining else np.ones((table.shape[1], 1, 1), "f")
+    layers.finish()
     return {
         "embedding": np.concatenate([np.zeros_like(table[:1]) if masks_negative_ids else table[-1:], table]),
         "mixing": filters.T,
-        "projection": pack_product(projection, int8=False),
-    }, projection.scales is not None
+        "projection": pack_linear(projection, int8=False),
+    }, projection.scales() is not None

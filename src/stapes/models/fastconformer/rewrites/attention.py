@@ -7,8 +7,16 @@ import onnx_ir as ir
 
 from stapes.models.fastconformer.rewrites.positions import RelativePositions
 from stapes.onnx import editing
-from stapes.onnx.editing import MICROSOFT, Builder, head_shape, made_by, sole_user, with_constant, without_scale
-from stapes.onnx.reading import constant
+from stapes.onnx.editing import (
+    MICROSOFT,
+    Builder,
+    constant,
+    head_shape,
+    made_by,
+    sole_user,
+    with_constant,
+    without_scale,
+)
 from stapes.protocols import Floats
 
 _BY_HEAD = (0, 2, 1, 3)  # From [batch, time, heads, size], as queries and values are multiplied,

@@ -7,8 +7,7 @@ faster and can be quantised, and the depthwise one goes in two dimensions, for w
 import numpy as np
 import onnx_ir as ir
 
-from stapes.onnx.editing import Builder, evaluate, made_by, replace
-from stapes.onnx.reading import constant
+from stapes.onnx.editing import Builder, constant, evaluate, made_by, replace
 
 _SWAP = (0, 2, 1)
 

@@ -10,8 +10,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from stapes.onnx.editing import dependants, replace
-from stapes.onnx.reading import constant
+from stapes.onnx.editing import constant, dependants, replace
 
 _REARRANGING = {"Cast", "Expand", "Identity", "Reshape", "Slice", "Squeeze", "Tile", "Transpose", "Unsqueeze"}
 _ARITHMETIC: dict[str, Callable[..., float]] = {
