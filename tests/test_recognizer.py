@@ -110,4 +110,4 @@ def test_a_live_stream_on_a_prepared_model_imports_nothing_heavy():
         f"import stapes, sys; stapes.load({str(STREAMING_MODEL)!r}).stream().feed(bytes(32000)); print(*sys.modules)"
     )
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert {"av", "onnx", "onnx_ir", "huggingface_hub", "tiktoken"}.isdisjoint(modules)
+    assert {"av", "onnx", "onnx_ir", "onnxruntime", "safetensors", "huggingface_hub", "tiktoken"}.isdisjoint(modules)

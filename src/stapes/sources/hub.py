@@ -103,7 +103,8 @@ def _download(snapshot: Snapshot, names: Sequence[str]) -> None:
 
     repository, commit = snapshot.repository, snapshot.path.name
     with _explained(repository):  # A mirror's list of files may have no sizes, so each file is asked about.
-        size = sum(hf_hub_download(repository, name, revision=commit, dry_run=True).file_size for name in names)
+        planned = [hf_hub_download(repository, name, revision=commit, dry_run=True) for name in names]
+    size = sum(file.file_size or 0 for file in planned)
     require_room(repository, size, snapshot.path)
     if size > _WORTH_TELLING:
         _log.info("Downloading %s from Hugging Face (%d MB)", repository, size / 1e6)

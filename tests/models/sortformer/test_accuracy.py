@@ -46,7 +46,7 @@ def test_the_error_rate_for_one_to_three_voices(model, latency):
         turns = model.diarize(talk.samples, sample_rate=RATE, latency=latency)
         metric(annotation(talk.turns), annotation(turns), uem=Timeline([Segment(0, len(talk.samples) / RATE)]))
     print(f"DER in {model.info.precision} at {latency}: {abs(metric):.2%}")
-    assert abs(metric) < 0.05
+    assert abs(metric) < 0.002  # It is 0.06%.
 
 
 @pytest.mark.parametrize("latency", ["30s", "10s", "1s", "0.3s"])

@@ -7,24 +7,25 @@ import sherpa_onnx
 
 import stapes
 from stapes.features import KALDI, log_mel
-from stapes.models.zipformer.engine import load_fused
-from stapes.models.zipformer.prepare import encode_all
+from stapes.models.zipformer.engine import FusedEncoder
+from stapes.models.zipformer.prepare import encode_all, prepare_encoder
 from stapes.models.zipformer.sessions import SessionEncoder
 from stapes.models.zipformer.streaming import LEAD_IN_SECONDS
 from stapes.protocols import LoadSettings
 from stapes.sources.checks import relative_error
+from stapes.sources.store import Store
 
 from support import MINIATURES, RATE, clips, silence
 
 TRAINED = "models/kws-zipformer-gigaspeech-3.3M-mobile"
-SHERPA_ERROR_RATE = 0.204  # Of sherpa-onnx 2.0.4 with that model on audio/english, greedy, on AVX2.
 STANDINS = ["zipformer-streaming", "zipformer-xasr-160ms", "zipformer-offline"]
 SPEECH = np.concatenate([clip.samples for clip in clips()[:3]])
 
 
 def sherpa(folder, **options):
     """A function from samples to tokens and their times."""
-    files = {part: f"{folder}/{part}.onnx" for part in ("encoder", "decoder", "joiner")}
+    # Of a graph's two precisions, the float32 one sorts last.
+    files = {part: str(max(folder.glob(f"{part}*.onnx"))) for part in ("encoder", "decoder", "joiner")}
     offline = "offline" in folder.name
     kind = sherpa_onnx.OfflineRecognizer if offline else sherpa_onnx.OnlineRecognizer
     recognizer = kind.from_transducer(**files, tokens=f"{folder}/tokens.txt", **options)
@@ -72,11 +73,13 @@ def test_float32_tokens_and_times_are_equal_at_full_size(standins, name):
 
 @pytest.mark.standins
 @pytest.mark.parametrize("name", STANDINS)
-def test_fused_error_is_within_a_tenth_of_the_published_int8_graphs(standins, name):
+def test_fused_error_is_within_a_tenth_of_the_published_int8_graphs(standins, name, tmp_path):
     mels, settings = log_mel(SPEECH, KALDI), LoadSettings()
     graphs = [standins / name / file for file in ("encoder.onnx", "encoder.int8.onnx")]
     exact, published = (encode_all(SessionEncoder(graph, settings), mels) for graph in graphs)
-    errors = [relative_error(encode_all(load_fused([graph], settings), mels), exact) for graph in graphs]
+    store = Store(tmp_path)
+    fused = [FusedEncoder(store.read(prepare_encoder(store, graph, settings, int8=True))) for graph in graphs]
+    errors = [relative_error(encode_all(encoder, mels), exact) for encoder in fused]
     print(f"{name}: published {relative_error(published, exact):.3f}, fused from float32 and from int8 {errors}")
     assert max(errors) < 1.1 * relative_error(published, exact)
 
@@ -88,8 +91,10 @@ def test_the_trained_model_runs_fused_and_is_as_accurate(test_data):
         texts = [recognizer.transcribe(clip.path, **decoding).text for clip in english]
         return jiwer.wer([clip.text for clip in english], texts)
 
+    peer = sherpa(test_data / f"{TRAINED}-repaired")
+    theirs = [peer(np.concatenate([silence(LEAD_IN_SECONDS), clip.samples, silence(1)])).text for clip in english]
     assert recognizer.info.fallback_reason is None
-    assert error_rate(beam_size=4) <= error_rate() < SHERPA_ERROR_RATE + 0.005
+    assert error_rate(beam_size=4) <= error_rate() < jiwer.wer([clip.text for clip in english], theirs) + 0.005
 
 
 def test_the_trained_model_hears_a_first_word_that_begins_at_once(test_data):
