@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from stapes.cli.batch import plan
+from stapes.cli.ledger import LEDGER
 from stapes.cli.saving import write_whole
 from stapes.errors import StorageError
 from stapes.sources import cache
@@ -27,9 +28,8 @@ def place(files):
 
 
 def results(folder="out"):
-    return {
-        str(file.relative_to(folder)): plain(file.read_text()) for file in Path(folder).rglob("*") if file.is_file()
-    }
+    files = [file for file in Path(folder).rglob("*") if file.is_file() and file.name != LEDGER]
+    return {str(file.relative_to(folder)): plain(file.read_text()) for file in files}
 
 
 def write_wav(path, pcm):
@@ -80,6 +80,54 @@ def test_a_result_is_replaced_only_on_request(stapes):
     assert "--overwrite" in errors[0]
     stapes(*TRANSCRIBE, "a.flac", "-o", "out", "--overwrite")
     assert results()["a.txt"] == ONE.text
+
+
+@pytest.mark.parametrize("states_its_length", [True, False])
+def test_the_result_of_a_half_copied_file_gives_way_to_the_whole_one(stapes, states_its_length):
+    write_wav("a.wav", ONE.pcm + TWO.pcm)
+    whole = Path("a.wav").read_bytes()
+    if not states_its_length:
+        whole = whole[:4] + b"\xff" * 4 + whole[8:40] + b"\xff" * 4 + whole[44:]
+    Path("a.wav").write_bytes(whole[: 44 + len(ONE.pcm)])
+    assert [stapes(*TRANSCRIBE, "a.wav", "-o", "out")[0] for _ in range(2)] == [states_its_length] * 2
+    Path("a.wav").write_bytes(whole)
+    assert stapes(*TRANSCRIBE, "a.wav", "-o", "out")[:2] == (0, "out/a.txt\n")
+    assert results() == {"a.txt": f"{ONE.text} {TWO.text}"}
+    shutil.copytree("out", "moved")
+    assert stapes(*TRANSCRIBE, Path("a.wav").rename("a.wave"), "-o", "moved")[:2] == (0, "")
+
+
+def test_an_edited_result_of_half_a_file_is_kept_beside_the_whole_one(stapes):
+    write_wav("whole.wav", ONE.pcm + TWO.pcm)
+    Path("a.wav").write_bytes(Path("whole.wav").read_bytes()[: len(ONE.pcm)])
+    stapes(*TRANSCRIBE, "a.wav", "-o", "out")
+    Path("out/a.txt").write_text("corrected")
+    stapes(*TRANSCRIBE, Path("whole.wav").replace("a.wav"), "-o", "out")
+    assert results() == {"a.txt": "corrected", "a.2.txt": f"{ONE.text} {TWO.text}"}
+
+
+def test_another_recording_of_the_same_name_gets_a_result_of_its_own(stapes):
+    place({"mon/rec.flac": ONE, "tue/rec.flac": TWO, "tue/rec.2.flac": THREE})
+    stapes(*TRANSCRIBE, "mon", "-o", "out")
+    with Path("out", LEDGER).open("a") as ledger:
+        ledger.write('\n{"result": "half a li')
+    status, _, [message] = stapes(*TRANSCRIBE, "tue", "-o", "out")
+    assert (status, "tue/rec.flac gets rec.3" in message) == (0, True)
+    assert [stapes(*TRANSCRIBE, day, "-o", "out")[:2] for day in ("mon", "tue")] == [(0, "")] * 2
+    stapes(*TRANSCRIBE, "tue/rec.flac", "-o", "out", "--overwrite")
+    assert results() == {"rec.txt": ONE.text, "rec.3.txt": TWO.text, "rec.2.txt": THREE.text}
+
+
+@pytest.mark.parametrize("format", ["txt", "srt"])
+def test_results_come_as_they_are_final_and_ctrl_c_leaves_them_whole(tmp_path, format):
+    write_wav(tmp_path / "long.wav", (ONE.pcm + bytes(4 * RATE)) * 1000)
+    command = [*STAPES, *TRANSCRIBE, "long.wav", "-f", format]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        first = process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        out = first + process.stdout.read()
+    assert (process.returncode, 0 < plain(out).count(ONE.text) < 1000) == (130, True)
+    assert plain(out).endswith(ONE.text)
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(stapes, monkeypatch):

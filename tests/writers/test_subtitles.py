@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+from dataclasses import replace
 from itertools import pairwise
 
 import av
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from stapes import Segment, Transcript, Word
 from stapes.errors import ArgumentError
 from stapes.writers import FORMATS, CueLimits, render
-from stapes.writers.cues import make_cues
+from stapes.writers.cues import CueMaker, make_cues
 from stapes.writers.display import columns
 
 MONOLOGUE = (
@@ -65,6 +66,50 @@ def test_without_word_times_the_segment_is_shared_out():
     cues = make_cues(transcript_of(Segment(MONOLOGUE, 10.0, 40.0)), CueLimits())
     assert (cues[0].start, cues[-1].end) == (10.0, pytest.approx(40.0, abs=0.11))
     assert all(cue.end - cue.start <= 7 + 1e-9 for cue in cues)
+
+
+@pytest.mark.parametrize("pair", ["Mr. Quilter", "Dr. J. Watson", "Dr Who", "25 km", "the harbour", "die Stadt"])
+def test_no_line_ends_between_words_that_belong_together(pair):
+    for n_before in range(20):
+        words = ["word"] * n_before + pair.split() + ["word"] * 20
+        cues = make_cues(transcript_of(spoken(words)), CueLimits())
+        assert any(pair in line for cue in cues for line in cue.lines)
+
+
+def test_a_fast_cue_takes_the_quiet_after_it_and_then_before_it():
+    fast = ["Nobody", "could", "have", "read", "these", "words", "in", "so", "short", "a", "time."]
+    (alone, _), (pressed, following) = (
+        make_cues(transcript_of(spoken(fast, 5, 0.15), spoken(["Yes."], then, speaker=1)), CueLimits())
+        for then in (20, 7.5)
+    )
+    assert (alone.start, 15 < len(" ".join(fast)) / (alone.end - alone.start) <= 17.1) == (5, True)
+    assert (pressed.start, pressed.end, following.start) == (4.5, 7.5, 7.5)
+
+
+def test_a_fast_cue_without_quiet_borrows_from_a_slow_one():
+    fast = spoken(["Nobody", "could", "have", "read", "these", "words", "in", "so", "short", "a", "time."], pace=0.22)
+    first, second = make_cues(
+        transcript_of(fast, spoken(["And", "so", "we", "go", "on", "at", "a", "gentler", "pace."], fast.end, 0.5)),
+        CueLimits(),
+    )
+    assert len(fast.text) / (first.end - first.start) < 20
+    assert first.end == second.start < fast.end + 0.5
+
+
+def test_people_who_speak_at_once_keep_their_times_and_names():
+    transcript = transcript_of(spoken(MONOLOGUE.split(), speaker=0), spoken(["I", "know."], 6, speaker=1))
+    cues = make_cues(replace(transcript, duration=30), CueLimits(), name_speakers=True)
+    [index] = [index for index, cue in enumerate(cues) if cue.speaker == 1]
+    assert (cues[index].start, cues[index].lines) == (6, ("[Speaker 2] I know.",))
+    assert cues[index + 1].lines[0].startswith("[Speaker 1]")
+    assert [cue.start for cue in cues] == sorted(cue.start for cue in cues)
+    assert min(cue.end - cue.start for cue in cues) > 0.7
+
+
+def test_cues_come_while_someone_goes_on_speaking():
+    maker = CueMaker(CueLimits())
+    cues = [cue for n in range(30) for cue in maker.add(spoken(["on"] * 10, 4 * n))]
+    assert cues[-1].end > 90
 
 
 phrases = st.lists(st.text("ab.,好", min_size=1, max_size=30), min_size=1, max_size=15)

@@ -32,6 +32,15 @@ class Job:
         return sys.stdin.buffer if self.path == _STANDARD_INPUT else self.path
 
     @property
+    def name(self) -> str:
+        return "<stdin>" if self.path == _STANDARD_INPUT else str(self.path)
+
+    @property
+    def is_file(self) -> bool:
+        """Whether it can be read more than once."""
+        return self.path != _STANDARD_INPUT and self.path.is_file()
+
+    @property
     def heading(self) -> str:
         """What stands above its result among those of other recordings."""
         return f"==> {printable(str(self.path))} <==\n"
@@ -85,8 +94,12 @@ def _distinct_stems(paths: Sequence[Path], relatives: Sequence[PurePath]) -> lis
     return stems
 
 
+def folded(name: PurePath | str) -> str:
+    """Memory cards and Macs take names that differ only in case, or in how accents are encoded, for the same."""
+    return unicodedata.normalize("NFC", str(name)).casefold()
+
+
 def _clashing(stems: Sequence[PurePath]) -> list[int]:
-    # Memory cards and Macs take names that differ only in case, or in how accents are encoded, for the same.
-    keys = [unicodedata.normalize("NFC", str(stem)).casefold() for stem in stems]
+    keys = list(map(folded, stems))
     counts = Counter(keys)
     return [index for index, key in enumerate(keys) if counts[key] > 1]

@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from stapes.cli.batch import Job, plan
-from stapes.cli.options import diarizer_options, load_arguments, load_configured_diarizer, model_options
+from stapes.cli.options import diarizer_options, load_arguments, load_configured_diarizer, model_options, track_option
 from stapes.cli.saving import check_plot, make_folder
-from stapes.cli.terminal import ProgressBar, say
+from stapes.cli.terminal import ProgressBar, RecordingProgress, say
 from stapes.errors import AudioError, AudioNotFoundError
 from stapes.pipeline.speakers.options import TURN_PRESETS, TurnOptions
 from stapes.results import Turn
 from stapes.sources.catalog import DEFAULT_DIARIZER
-from stapes.writers.formats import json_line, rounded
+from stapes.writers.fields import json_line, rounded
 from stapes.writers.turns import plot_timeline, rttm, turn_fields, turn_table
 
 if TYPE_CHECKING:
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Also draw a timeline, as a .png, .svg or .pdf file.",
 )
+@track_option
 @model_options(DEFAULT_DIARIZER)
 @diarizer_options
 @click.option(
@@ -65,7 +65,9 @@ def diarize(inputs: tuple[Path, ...], format: str, plot: Path | None, **given: A
     failed = bool(complaints)
     with closing(ProgressBar([job.size for job in batch])) as bar:
         for index, job in enumerate(batch):
-            recording = Recording(job.audio, progress=partial(bar.follow, index, job.path.name))
+            recording = Recording(
+                job.audio, progress=RecordingProgress(bar, index, job.path.name), track=given["track"]
+            )
             try:
                 turns = diarizer.turns_in(recording, options)
             except (AudioError, AudioNotFoundError) as error:

@@ -15,8 +15,8 @@ import click
 from stapes.cli.options import decoding_arguments, decoding_options, endpoint_option, load_recognizer, model_options
 from stapes.cli.terminal import CLEAR_LINE, say
 from stapes.results import Segment
-from stapes.writers.display import fitting
-from stapes.writers.formats import json_line, segment_fields, segment_line
+from stapes.writers.display import fitting, segment_line
+from stapes.writers.fields import json_line, segment_fields
 
 if TYPE_CHECKING:
     from stapes.audio.microphone import Microphone

@@ -25,6 +25,10 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return add
 
 
+def _track(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
 _threads_option = click.option(
     "--threads", type=int, help="Threads for each recording.  [default: the cores, at most 4]"
 )
@@ -71,6 +75,9 @@ decoding_options = _together(
     click.option("--diarizer", metavar="MODEL", help=f"The model that tells who spoke.  [default: {DEFAULT_DIARIZER}]"),
     click.option("--diarizer-precision", type=click.Choice(["float32", "int8"])),
     diarizer_options,
+)
+track_option = click.option(
+    "--track", type=_track, metavar="N|LANGUAGE", help="The audio track to read: its number from 0, or its language."
 )
 endpoint_option = click.option(
     "--endpoint-silence", type=float, metavar="SECONDS", help="The silence that ends an utterance."

@@ -3,12 +3,16 @@
 import logging
 import sys
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from threading import Lock
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from threading import Event, Lock
 
 from stapes.writers.display import printable
 
 CLEAR_LINE = "\r\x1b[K"
+_subject = ContextVar("subject", default="")
 
 
 def say(message: str) -> None:
@@ -19,7 +23,10 @@ def say(message: str) -> None:
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        message, subject = record.getMessage(), _subject.get()
+        if subject and not message.startswith(f"{subject} "):
+            message = f"{subject}: {message}"
+        say(("warning: " if record.levelno >= logging.WARNING else "") + message)
         if record.exc_info:
             print(logging.Formatter().formatException(record.exc_info), file=sys.stderr)
 
@@ -33,6 +40,16 @@ def show_log() -> Iterator[None]:
         yield
     finally:
         log.removeHandler(handler)
+
+
+@contextmanager
+def messages_about(name: str) -> Iterator[None]:
+    """Name a recording in whatever this thread logs."""
+    token = _subject.set(name)
+    try:
+        yield
+    finally:
+        _subject.reset(token)
 
 
 class ProgressBar:
@@ -60,10 +77,6 @@ class ProgressBar:
                 self._bar.update((fraction - self._done[index]) * self._weights[index])
                 self._done[index] = fraction
 
-    def follow(self, index: int, name: str, done: float, total: float | None) -> None:
-        """Move by the seconds that a `progress` function is given."""
-        self.move(index, name, done / total if total else 0.0)
-
     def print(self, text: str) -> None:
         """Write results to standard output, which may be the same terminal."""
         with self._lock:
@@ -75,3 +88,18 @@ class ProgressBar:
         with self._lock:
             if self._bar is not None:
                 self._bar.close()
+
+
+@dataclass(frozen=True, slots=True)
+class RecordingProgress:
+    """The `progress` of one recording in a batch. It also ends the work once `stopping` is set."""
+
+    bar: ProgressBar
+    index: int
+    name: str
+    stopping: Event = field(default_factory=Event)
+
+    def __call__(self, done: float, total: float | None) -> None:
+        if self.stopping.is_set():
+            raise CancelledError
+        self.bar.move(self.index, self.name, done / total if total else 0.0)

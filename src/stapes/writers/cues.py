@@ -1,23 +1,28 @@
-"""Cutting a transcript into subtitle cues that can be read.
+"""Cutting a transcript into subtitle cues that can be read, as its segments arrive.
 
-Speakers and long pauses always end a cue. Between those, the cuts are chosen together for the lowest total cost,
-which favours full cues that end at punctuation or a pause. The lines within a cue are chosen the same way.
+Speakers and long pauses always end a cue. Between those, each cut is chosen together with the next few for the lowest
+total cost, which favours full cues that end at punctuation or a pause and leave time to read them.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from stapes.errors import ArgumentError
-from stapes.results import Segment, Transcript, Word
-from stapes.text.segments import word_offsets
-from stapes.text.spacing import separator
-from stapes.writers.display import columns, fitting, printable, speaker_name
+from stapes.results import Segment, Transcript
+from stapes.writers.display import columns, speaker_name
+from stapes.writers.phrases import Phrase, append_word, narrowed, timed_words
 
 _LONG_PAUSE_SECONDS = 1.5
 _SHORTEST_SECONDS = 1.0
 _LINGER_SECONDS = 0.3
+_LONGEST_SHIFT_SECONDS = 0.5
+"""How long before its first word a fast cue may appear, and how long it may keep the next one waiting."""
+_EASY_SPEED, _FASTEST_SPEED = 17, 20
+"""In columns a second: what a cue is lengthened to where there is room, and what few viewers can follow."""
+_CUES_AHEAD = 3
 _SENTENCE_ENDS = tuple(".!?…。！？؟।")
 _CLAUSE_ENDS = tuple(",;:，；：、،")
 _CLOSERS = "\"'”’»)]）」』 "
@@ -45,126 +50,171 @@ class Cue:
     speaker: int | None
 
 
-@dataclass(frozen=True, slots=True)
-class _Atom:
-    """Text that is never broken. `gap` is the space, if any, between it and the atom before."""
+@dataclass(slots=True, eq=False)
+class _Passage:
+    """What one speaker says without a long pause or another's segment between, less what is in cues already."""
 
-    gap: str
-    text: str
-    start: float
-    end: float
     speaker: int | None
+    phrases: deque[Phrase]
+
+    def goes_on_with(self, word: Phrase, speaker: int | None) -> bool:
+        return speaker == self.speaker and word.start - self.phrases[-1].end < _LONG_PAUSE_SECONDS
+
+
+class CueMaker:
+    """Takes segments in order of start, and gives cues in that order. They overlap only where people speak at once.
+
+    With `name_speakers`, a cue starts with its speaker's name if the last cue was someone else's.
+    """
+
+    def __init__(self, limits: CueLimits, *, name_speakers: bool = False) -> None:
+        self._limits, self._name_speakers = limits, name_speakers
+        self._passages: list[_Passage] = []
+        self._last_text = ""
+        self._last_speaker: int | None = None
+        self._ends: dict[int | None, float] = {}
+        """When each speaker's latest cue ends."""
+        self._last_start = 0.0
+
+    def add(self, segment: Segment) -> list[Cue]:
+        """Return the cues that no later segment can change."""
+        for word in timed_words(segment, self._last_text):
+            if not (self._passages and self._passages[-1].goes_on_with(word, segment.speaker)):
+                self._passages.append(_Passage(segment.speaker, deque()))
+            append_word(self._passages[-1].phrases, word, self._limits.width, self._limits.seconds)
+        self._last_text = segment.text or self._last_text
+        return list(self._cues_before(segment.start - _CUES_AHEAD * self._limits.seconds, math.inf))
+
+    def finish(self, duration: float) -> list[Cue]:
+        return list(self._cues_before(math.inf, duration))
+
+    def _cues_before(self, time: float, duration: float) -> Iterator[Cue]:
+        while self._passages:
+            passage = min(self._passages, key=lambda passage: passage.phrases[0].start)
+            if passage.phrases[0].start > time:
+                return
+            if self._name_speakers and passage.speaker not in (None, self._last_speaker):
+                _name_speaker(passage, self._limits.width)
+            phrases = _take_cue(passage.phrases, self._limits)
+            if not passage.phrases:
+                self._passages.remove(passage)
+            start, end = self._times(phrases, passage, duration)
+            self._last_speaker, self._last_start, self._ends[passage.speaker] = passage.speaker, start, end
+            yield Cue(start, end, _wrap(phrases, self._limits.width), passage.speaker)
+
+    def _times(self, phrases: Sequence[Phrase], passage: _Passage, duration: float) -> tuple[float, float]:
+        """Lengthen a cue into the quiet after it, then into that before it, then into its speaker's next words."""
+        length = sum(len(phrase.gap) + columns(phrase.text) for phrase in phrases)
+        start = max(phrases[0].start, self._ends.get(passage.speaker, 0.0), self._last_start)
+        latest = min(self._room(phrases[-1].end, passage, duration), start + self._limits.seconds)
+        wanted = max(phrases[-1].end + _LINGER_SECONDS, start + max(length / _EASY_SPEED, _SHORTEST_SECONDS))
+        own_next = passage.phrases[0].start if passage.phrases else math.inf
+        end = max(min(wanted, own_next, latest), start + 0.01)
+
+        earliest = max(0.0, phrases[0].start - _LONGEST_SHIFT_SECONDS, end - self._limits.seconds, *self._ends.values())
+        start = min(start, max(end - length / _EASY_SPEED, earliest))
+        if passage.phrases:
+            spare = min(own_next + _LONGEST_SHIFT_SECONDS, passage.phrases[-1].end - _SHORTEST_SECONDS, latest)
+            if end < (needed := start + length / _FASTEST_SPEED + 0.01) <= min(spare, start + self._limits.seconds):
+                end = needed
+        return start, end
+
+    def _room(self, speech_end: float, own: _Passage, duration: float) -> float:
+        """When the next passage needs the screen. Someone who speaks at the same time shares it."""
+        room = duration
+        for passage in self._passages:
+            if passage is not own:
+                start = passage.phrases[0].start
+                at_once = passage.speaker != own.speaker and start < speech_end - _LINGER_SECONDS
+                room = min(room, speech_end if at_once else start)
+        return room
 
 
 def make_cues(transcript: Transcript, limits: CueLimits, *, name_speakers: bool = False) -> list[Cue]:
-    """Cues in order, never overlapping. With `name_speakers`, each new speaker's first cue starts with their name."""
-    atoms = list(_atoms(transcript.segments))
-    if name_speakers:
-        atoms = list(_with_names(atoms))
-    atoms = [part for atom in atoms for part in _narrowed(atom, limits.width)]
-    groups = _cheapest_cuts(atoms, lambda first: _cue_costs(atoms, first, limits))
-    cues: list[Cue] = []
-    for index, group in enumerate(groups):
-        start = max(group[0].start, cues[-1].end if cues else 0.0)
-        room = groups[index + 1][0].start if index + 1 < len(groups) else transcript.duration
-        wanted = max(group[-1].end + _LINGER_SECONDS, start + _SHORTEST_SECONDS)
-        end = max(min(wanted, room, start + limits.seconds), start + 0.01)
-        cues.append(Cue(start, end, _wrap(group, limits), group[0].speaker))
-    return cues
+    maker = CueMaker(limits, name_speakers=name_speakers)
+    return [cue for segment in transcript.segments for cue in maker.add(segment)] + maker.finish(transcript.duration)
 
 
-def _atoms(segments: Sequence[Segment]) -> Iterator[_Atom]:
-    previous = ""
-    for segment in segments:
-        text = segment.text
-        words = segment.words or [Word(word, None, None, 1.0) for word in text.split()]
-        # Where the model gives no word times, the segment's time is shared out by length of text.
-        pace = (segment.end - segment.start) / max(len(text), 1)
-        for word, (first, last) in zip(words, pairwise(word_offsets(text, words)), strict=True):
-            gap = separator(previous, text) if first == 0 else " " * text[first - 1].isspace()
-            start = segment.start + pace * first if word.start is None else word.start
-            end = segment.start + pace * last if word.end is None else word.end
-            yield _Atom(gap, printable(word.text), start, end, segment.speaker)
-        previous = text or previous
+def _name_speaker(passage: _Passage, width: int) -> None:
+    first = passage.phrases.popleft()
+    named = replace(first, text=f"[{speaker_name(passage.speaker or 0)}] {first.text}")
+    passage.phrases.extendleft(reversed(list(narrowed(named, width))))
 
 
-def _with_names(atoms: Sequence[_Atom]) -> Iterator[_Atom]:
-    speaker = None
-    for atom in atoms:
-        if atom.speaker is not None and atom.speaker != speaker:
-            yield replace(atom, text=f"[{speaker_name(atom.speaker)}] {atom.text}")
-        else:
-            yield atom
-        speaker = atom.speaker
+def _take_cue(waiting: deque[Phrase], limits: CueLimits) -> list[Phrase]:
+    horizon = waiting[0].start + _CUES_AHEAD * limits.seconds
+    ahead = []
+    for phrase in waiting:
+        if phrase.start > horizon:
+            break
+        ahead.append(phrase)
+    widths, cuts = [columns(phrase.text) for phrase in ahead], _cut_costs(ahead)
+    ends = _cheapest_cuts([_cue_costs(ahead, widths, cuts, first, limits) for first in range(len(ahead))])
+    return [waiting.popleft() for _ in range(ends[1])]
 
 
-def _narrowed(atom: _Atom, width: int) -> Iterator[_Atom]:
-    """Break a word that is wider than a line."""
-    while columns(atom.text) > width:
-        count = fitting(atom.text, width)
-        middle = atom.start + (atom.end - atom.start) * count / len(atom.text)
-        yield replace(atom, text=atom.text[:count], end=middle)
-        atom = replace(atom, gap="", text=atom.text[count:], start=middle)
-    yield atom
-
-
-def _cheapest_cuts(atoms: Sequence[_Atom], costs_from: Callable[[int], Iterator[float]]) -> list[Sequence[_Atom]]:
-    """Cut atoms into groups. `costs_from(first)` yields the cost of a group of 1, 2, ... for as long as it fits."""
-    best = [(0.0, 0)] + [(math.inf, 0)] * len(atoms)
-    for first in range(len(atoms)):
-        for last, cost in enumerate(costs_from(first), start=first + 1):
+def _cheapest_cuts(costs: Sequence[Iterable[float]]) -> list[int]:
+    """The bounds of the best groups. `costs[first]` has the cost of a group of 1, 2, ... for as long as it fits."""
+    best = [(0.0, 0)] + [(math.inf, 0)] * len(costs)
+    for first, by_length in enumerate(costs):
+        for last, cost in enumerate(by_length, start=first + 1):
             best[last] = min(best[last], (best[first][0] + cost, first))
-    cuts = [len(atoms)]
+    cuts = [len(costs)]
     while cuts[-1]:
         cuts.append(best[cuts[-1]][1])
-    return [atoms[first:last] for first, last in pairwise(reversed(cuts))]
+    return cuts[::-1]
 
 
-def _cue_costs(atoms: Sequence[_Atom], first: int, limits: CueLimits) -> Iterator[float]:
-    lines, line_width, total_width, straddling = 1, -len(atoms[first].gap), 0, 0.0
-    for index in range(first, len(atoms)):
-        atom = atoms[index]
-        width = len(atom.gap) + columns(atom.text)
-        line_width += width
-        total_width += width
+def _cue_costs(
+    phrases: Sequence[Phrase], widths: Sequence[int], cuts: Sequence[float], first: int, limits: CueLimits
+) -> Iterator[float]:
+    start = phrases[first].start
+    lines, line_width, total_width, straddling = 1, -len(phrases[first].gap), 0, 0.0
+    for index in range(first, len(phrases)):
+        phrase = phrases[index]
+        line_width += len(phrase.gap) + widths[index]
+        total_width += len(phrase.gap) + widths[index]
         if line_width > limits.width:
-            lines, line_width = lines + 1, width - len(atom.gap)
-        if index > first:
-            before = atoms[index - 1]
-            apart = atom.speaker != before.speaker or atom.start - before.end >= _LONG_PAUSE_SECONDS
-            if apart or lines > limits.lines or atom.end - atoms[first].start > limits.seconds:
-                return
+            lines, line_width = lines + 1, widths[index]
+        if index > first and (lines > limits.lines or phrase.end - start > limits.seconds):
+            return
         emptiness = 1 - total_width / (limits.width * limits.lines)
-        cut = _cut_cost(atoms, index)
-        flash = 1.0 if atom.end - atoms[first].start < _SHORTEST_SECONDS else 0.0
-        yield 0.5 + emptiness**2 + flash + 2 * cut + straddling
-        straddling += 1.0 if cut == 0 else 0.0  # A sentence reads best in a cue of its own.
+        flash = phrase.end - start < _SHORTEST_SECONDS
+        hurried = index + 1 < len(phrases) and total_width > _FASTEST_SPEED * (phrases[index + 1].start - start)
+        yield 0.5 + emptiness**2 + flash + hurried + 2 * cuts[index] + straddling
+        straddling += cuts[index] == 0  # A sentence reads best in a cue of its own.
 
 
-def _cut_cost(atoms: Sequence[_Atom], index: int) -> float:
-    """From 0 for a cut at the end of a sentence to about 1 for one in the middle of a phrase."""
-    text = atoms[index].text.rstrip(_CLOSERS)
-    if index + 1 == len(atoms) or text.endswith(_SENTENCE_ENDS):
+def _cut_costs(phrases: Sequence[Phrase]) -> list[float]:
+    """After each phrase: from 0 for a cut at the end of a sentence to about 1 for one in the middle of a clause."""
+    return [*(_cut_cost(phrase, following) for phrase, following in pairwise(phrases)), 0.0]
+
+
+def _cut_cost(phrase: Phrase, following: Phrase) -> float:
+    text = phrase.text.rstrip(_CLOSERS)
+    if text.endswith(_SENTENCE_ENDS):
         return 0.0
-    following = atoms[index + 1]
     if text.endswith(_CLAUSE_ENDS):
         cost = 0.3
     elif following.gap and columns(text) <= 3:
         cost = 1.3  # In many languages so short a word is an article or preposition, and leans on the next.
     else:
         cost = 1.0
-    return cost * max(1 - max(following.start - atoms[index].end, 0.0), 0.1)
+    return cost * max(1 - max(following.start - phrase.end, 0.0), 0.1)
 
 
-def _wrap(atoms: Sequence[_Atom], limits: CueLimits) -> tuple[str, ...]:
-    def line_costs(first: int) -> Iterator[float]:
-        width = -len(atoms[first].gap)
-        for index in range(first, len(atoms)):
-            width += len(atoms[index].gap) + columns(atoms[index].text)
-            if width > limits.width:
-                return
-            # The fewest lines matter most; then even lengths and punctuation.
-            yield len(atoms) * 2 + (1 - width / limits.width) ** 2 + 0.3 * _cut_cost(atoms, index)
+def _wrap(phrases: Sequence[Phrase], width: int) -> tuple[str, ...]:
+    cuts = _cut_costs(phrases)
+    bounds = _cheapest_cuts([_line_costs(phrases, cuts, first, width) for first in range(len(phrases))])
+    lines = (phrases[first:last] for first, last in pairwise(bounds))
+    return tuple("".join(phrase.gap + phrase.text for phrase in line).strip() for line in lines)
 
-    lines = _cheapest_cuts(atoms, line_costs)
-    return tuple("".join(atom.gap + atom.text for atom in line).strip() for line in lines)
+
+def _line_costs(phrases: Sequence[Phrase], cuts: Sequence[float], first: int, most: int) -> Iterator[float]:
+    width = -len(phrases[first].gap)
+    for index in range(first, len(phrases)):
+        width += len(phrases[index].gap) + columns(phrases[index].text)
+        if width > most:
+            return
+        # The fewest lines matter most; then even lengths and punctuation.
+        yield len(phrases) * 2 + (1 - width / most) ** 2 + 0.3 * cuts[index]

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from stapes.results import Segment
+
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -41,6 +43,16 @@ def table(rows: Sequence[Sequence[str]], numbers_from: int | None = None) -> str
 def speaker_name(speaker: int) -> str:
     """People count from 1."""
     return f"Speaker {speaker + 1}"
+
+
+def segment_line(segment: Segment) -> str:
+    name = "" if segment.speaker is None else f"{speaker_name(segment.speaker)}: "
+    return name + printable(segment.text)
+
+
+def clock(time: float, decimal_mark: str = ".") -> str:
+    seconds, milliseconds = divmod(round(time * 1000), 1000)
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{decimal_mark}{milliseconds:03}"
 
 
 def _character_columns(character: str) -> int:

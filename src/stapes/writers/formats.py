@@ -1,90 +1,110 @@
-"""One function for each output format."""
+"""The output formats. To add one, write a `Writer` and list it in `WRITERS`."""
 
-import json
 import re
-from collections.abc import Iterable, Mapping
+from abc import abstractmethod
+from collections.abc import Iterable
 from html import escape
-from typing import Any, Final
+from typing import Final
 
 from stapes.errors import ArgumentError
-from stapes.results import Segment, Transcript, Word
-from stapes.writers.cues import Cue, CueLimits, make_cues
-from stapes.writers.display import printable, speaker_name
-
-FORMATS: Final = ("txt", "json", "srt", "vtt")
+from stapes.results import Segment, Transcript
+from stapes.writers.cues import Cue, CueLimits, CueMaker
+from stapes.writers.display import clock, segment_line, speaker_name
+from stapes.writers.fields import json_line, transcript_fields
 
 # SubRip has no escapes. An invisible word joiner keeps players from taking text for a tag, an entity or a time line.
 _SRT_SYNTAX = re.compile(r"[<{]|\\(?=[Nnh])|&(?=#?\w+;)|--(?=>)")
 
 
-def render(transcript: Transcript, format: str, limits: CueLimits | None = None) -> str:
-    """The content of a "txt", "json", "srt" or "vtt" file."""
-    limits = limits or CueLimits()
-    match format:
-        case "txt":
-            return "".join(segment_line(segment) + "\n" for segment in transcript.segments)
-        case "json":
-            return json_line(transcript_fields(transcript)) + "\n"
-        case "srt":
-            return _srt(make_cues(transcript, limits, name_speakers=True))
-        case "vtt":
-            return _vtt(make_cues(transcript, limits))
-    raise ArgumentError(f"the format must be one of {', '.join(FORMATS)}, not {format!r}")
+class Writer:
+    """Gives one file's text in parts, each as soon as it is final."""
+
+    header = ""
+    shows_word_times = True
+    can_be_joined = True
+    """Whether the results of several recordings may follow one another in one stream."""
+    names_its_file = False
+
+    def __init__(self, limits: CueLimits, file: str | None = None) -> None:
+        """`file` names the recording, for a result that is not saved under its name."""
+        self._file = file
+
+    def add(self, segment: Segment) -> str:
+        return ""
+
+    def flush(self, duration: float) -> str:
+        """What is held back of the segments so far, when the audio ends or the work is interrupted."""
+        return ""
+
+    def footer(self, transcript: Transcript) -> str:
+        """What can be written only of a finished transcript."""
+        return ""
 
 
-def segment_line(segment: Segment) -> str:
-    name = "" if segment.speaker is None else f"{speaker_name(segment.speaker)}: "
-    return name + printable(segment.text)
+class TextWriter(Writer):
+    shows_word_times = False
+
+    def add(self, segment: Segment) -> str:
+        return segment_line(segment) + "\n"
 
 
-def json_line(fields: Mapping[str, Any]) -> str:
-    return printable(json.dumps(fields, ensure_ascii=False))
+class JsonWriter(Writer):
+    names_its_file = True
+
+    def footer(self, transcript: Transcript) -> str:
+        named = {"file": self._file} if self._file else {}
+        return json_line(named | transcript_fields(transcript)) + "\n"
 
 
-def transcript_fields(transcript: Transcript) -> dict[str, Any]:
-    return {
-        "text": transcript.text,
-        "language": transcript.language,
-        "duration": rounded(transcript.duration),
-        "damage": transcript.damage,
-        "segments": list(map(segment_fields, transcript.segments)),
-    }
+class SubtitleWriter(Writer):
+    can_be_joined = False
+    names_speakers = False
+
+    def __init__(self, limits: CueLimits, file: str | None = None) -> None:
+        super().__init__(limits, file)
+        self._maker = CueMaker(limits, name_speakers=self.names_speakers)
+        self._n_cues = 0
+
+    def add(self, segment: Segment) -> str:
+        return self._blocks(self._maker.add(segment))
+
+    def flush(self, duration: float) -> str:
+        return self._blocks(self._maker.finish(duration))
+
+    def _blocks(self, cues: Iterable[Cue]) -> str:
+        blocks = [self.block(number, cue) for number, cue in enumerate(cues, start=self._n_cues + 1)]
+        self._n_cues += len(blocks)
+        return "".join(blocks)
+
+    @abstractmethod
+    def block(self, number: int, cue: Cue) -> str: ...
 
 
-def segment_fields(segment: Segment) -> dict[str, Any]:
-    words = [_spoken_fields(word) | {"confidence": rounded(word.confidence)} for word in segment.words]
-    return _spoken_fields(segment) | {"final": segment.final, "truncated": segment.truncated, "words": words}
+class SrtWriter(SubtitleWriter):
+    names_speakers = True
 
-
-def rounded(number: float | None) -> float | None:
-    return None if number is None else round(number, 3)
-
-
-def clock(time: float, decimal_mark: str = ".") -> str:
-    seconds, milliseconds = divmod(round(time * 1000), 1000)
-    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{decimal_mark}{milliseconds:03}"
-
-
-def _spoken_fields(spoken: Segment | Word) -> dict[str, Any]:
-    return {"text": spoken.text, "start": rounded(spoken.start), "end": rounded(spoken.end), "speaker": spoken.speaker}
-
-
-def _srt(cues: Iterable[Cue]) -> str:
-    blocks = []
-    for number, cue in enumerate(cues, start=1):
+    def block(self, number: int, cue: Cue) -> str:
         text = _SRT_SYNTAX.sub("\\g<0>\u2060", "\n".join(cue.lines))
-        blocks.append(f"{number}\n{_time_line(cue, ',')}\n{text}\n\n")
-    return "".join(blocks)
+        return f"{number}\n{clock(cue.start, ',')} --> {clock(cue.end, ',')}\n{text}\n\n"
 
 
-def _vtt(cues: Iterable[Cue]) -> str:
-    blocks = ["WEBVTT\n\n"]
-    for cue in cues:
+class VttWriter(SubtitleWriter):
+    header = "WEBVTT\n\n"
+
+    def block(self, number: int, cue: Cue) -> str:
         voice = "" if cue.speaker is None else f"<v {speaker_name(cue.speaker)}>"
         text = escape("\n".join(cue.lines), quote=False)
-        blocks.append(f"{_time_line(cue, '.')}\n{voice}{text}\n\n")
-    return "".join(blocks)
+        return f"{clock(cue.start)} --> {clock(cue.end)}\n{voice}{text}\n\n"
 
 
-def _time_line(cue: Cue, decimal_mark: str) -> str:
-    return f"{clock(cue.start, decimal_mark)} --> {clock(cue.end, decimal_mark)}"
+WRITERS: Final[dict[str, type[Writer]]] = {"txt": TextWriter, "json": JsonWriter, "srt": SrtWriter, "vtt": VttWriter}
+FORMATS: Final = tuple(WRITERS)
+
+
+def render(transcript: Transcript, format: str, limits: CueLimits | None = None) -> str:
+    """The content of a "txt", "json", "srt" or "vtt" file."""
+    if format not in FORMATS:
+        raise ArgumentError(f"the format must be one of {', '.join(FORMATS)}, not {format!r}")
+    writer = WRITERS[format](limits or CueLimits())
+    body = "".join(map(writer.add, transcript.segments)) + writer.flush(transcript.duration)
+    return writer.header + body + writer.footer(transcript)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from stapes.results import Turn
-from stapes.writers.display import printable, speaker_name
-from stapes.writers.formats import clock, rounded
+from stapes.writers.display import clock, printable, speaker_name
+from stapes.writers.fields import rounded
 from stapes.writers.pictures import new_picture, save_picture
 
 

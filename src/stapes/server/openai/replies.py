@@ -15,7 +15,7 @@ from stapes.text.languages import language_name
 from stapes.text.spacing import separator
 from stapes.writers import render
 from stapes.writers.display import printable
-from stapes.writers.formats import json_line, rounded
+from stapes.writers.fields import json_line, rounded
 
 
 def reply(transcript: Transcript, upload: Upload) -> Response:
