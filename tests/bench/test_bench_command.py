@@ -1,6 +1,8 @@
+import hashlib
 import json
 import subprocess
 import sys
+from datetime import UTC, datetime
 
 import pytest
 
@@ -30,7 +32,7 @@ def test_a_streaming_model_beside_its_peer(tmp_path):
     ours, peer = report["comparisons"][0]
     assert list(ours["speed"]) == list(peer["speed"]) == ["file", "live"]
     assert list(ours["steps"]) == ["features", "encoder", "search", "whole chunk"]
-    assert all(step["median"] <= step["p95"] <= step["p99"] <= step["worst"] for step in ours["steps"].values())
+    assert all(step["median"] <= step["p95"] <= step["worst"] for step in ours["steps"].values())
     assert ours["delay"]["by_pause"] is not None
     assert max(ours["accuracy"][0]["rate"], peer["accuracy"][0]["rate"]) < 0.1
     assert len(peer["accuracy"][0]["difference"]) == 2
@@ -49,6 +51,20 @@ def test_each_other_family_and_its_peer_do_the_same_job(tmp_path, model, peer):
     assert {"features", "encoder", "search"} <= set(ours["steps"])
 
 
+def test_two_precisions_are_compared_without_references(tmp_path):
+    model = MINIATURES / "sortformer"
+    shown, report = saved_report(tmp_path, "-m", model, CLIP, "--against", "int8", "--plot", tmp_path / "speed.svg")
+    [[ours, other]] = report["comparisons"]
+    assert (ours["precision"], other["precision"], other["disagreement"]["n_units"] > 10) == ("float32", "int8", True)
+    assert f"stapes int8 differs from stapes float32 in {other['disagreement']['share']:.2%} of the speaker" in shown
+    [graph] = model.glob("*.onnx")
+    assert report["model_sha256"] == hashlib.sha256(graph.read_bytes()).hexdigest()
+    assert datetime.fromisoformat(report["date"]) <= datetime.now(UTC)
+    picture = (tmp_path / "speed.svg").read_text()
+    assert ("Other programs" in shown, "Other programs" in picture) == (report["busy"], report["busy"])
+    assert report["date"][:10] in picture
+
+
 def test_whisper_hears_the_built_in_sample(tmp_path):
     _, report = saved_report(tmp_path, "-m", "whisper-tiny")
     assert "smallest bone in the human body" in report["comparisons"][0][0]["texts"][0]
@@ -58,6 +74,7 @@ def test_whisper_hears_the_built_in_sample(tmp_path):
     ("arguments", "complaint"),
     [
         (["--against", "onnx-asr"], "compare it against sherpa-onnx or untouched"),
+        (["--against", "int8"], "already runs in int8"),
         (["--threads", "1,many"], "'many' is not a valid integer"),
         (["--latency", "1s"], "a diarizer's setting"),
         (["--plot", "speed.txt"], ".png"),

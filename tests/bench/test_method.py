@@ -63,6 +63,12 @@ def test_delay_includes_the_backlog_of_an_engine_slower_than_real_time(monkeypat
     assert (delay.told, delay.by_pause) == pytest.approx((told, by_pause))
 
 
+@pytest.mark.parametrize(("count", "p95", "p99"), [(3, None, None), (21, 19, None), (101, 95, 99)])
+def test_a_percentile_needs_enough_steps(count, p95, p99):
+    latency = speed.latency_of(range(count), total=1)
+    assert (latency.p95, latency.p99, latency.worst) == (p95, p99, count - 1)
+
+
 def test_sherpa_onnx_decodes_as_many_chunks_as_stapes(monkeypatch):
     ours, peer = open_engine(STREAMING), open_engine(peer_setup("sherpa-onnx", STREAMING, describe(STREAMING)))
     decode, decoded = peer._recognizer.decode_stream, []

@@ -1,26 +1,43 @@
 """Puts several engines through the same measurements, in turns."""
 
 import gc
+import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
 from statistics import median
-from typing import TypeAlias
 
+from stapes.bench.agreement import differing_frames, differing_words
 from stapes.bench.clips import Clip, spread_over
 from stapes.bench.engines import Engine, open_stapes
 from stapes.bench.peers import open_engine
 from stapes.bench.report import Delay, Machine, Mode, Report, Result, Startup
-from stapes.bench.setups import Setup, peer_setup
+from stapes.bench.setups import Setup, model_files, peer_setup
 from stapes.bench.speed import Stopwatch, measure_delay, taking_turns
 from stapes.bench.startup import start_afresh
 from stapes.errors import ArgumentError
 from stapes.protocols import SAMPLE_RATE
 from stapes.results import ModelInfo
 
-Progress: TypeAlias = Callable[[str, float], object]
-"""Called with what is being measured and the fraction that is done."""
-
 _MEMORY_SECONDS = 60  # More audio than this would count its own samples as the engine's memory.
+_IDLE_SHARE = 0.9  # One thread that got less of a core than this had to wait for it.
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """Tells `show` what is being measured and the fraction that is done, for one stretch of the whole work."""
+
+    show: Callable[[str, float], object] | None = None
+    start: float = 0.0
+    share: float = 1.0
+
+    def tell(self, what: str, done: float) -> None:
+        if self.show:
+            self.show(what, self.start + self.share * done)
+
+
+_UNSEEN = Progress()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,7 +59,7 @@ def benchmark(
     peers: Sequence[str] = (),
     peer_model: str | None = None,
     rounds: int = 3,
-    progress: Progress = lambda what, done: None,
+    show_progress: Callable[[str, float], object] | None = None,
 ) -> Report:
     """Measure everything that applies to a model, with each number of threads."""
     scored = any(clip.text is not None for clip in clips)
@@ -55,14 +72,33 @@ def benchmark(
     plan = Plan(rounds=rounds, modes=("file", "live") if info.streaming else ("file",), delay=True, startup=True)
     comparisons = []
     for index, count in enumerate(threads):
+        progress = Progress(show_progress, index / len(threads), 1 / len(threads))
+        results = compare([replace(setup, threads=count) for setup in setups], clips, plan, progress)
+        _add_disagreement(results, info)
+        comparisons.append(results)
+    speeds = [speed for results in comparisons for result in results for speed in result.speed.values()]
+    return Report(
+        date=datetime.now().astimezone().isoformat(timespec="seconds"),
+        machine=Machine.current(),
+        busy=any(speed.cpu_seconds < _IDLE_SHARE * speed.seconds for speed in speeds),
+        model=ours.model,
+        model_sha256=_sha256(model_files(ours, info.family)),
+        family=info.family,
+        beam_size=ours.beam_size or 1,
+        clips=[clip.name for clip in clips],
+        audio_seconds=speeds[0].seconds / speeds[0].real_time_factor,
+        rounds=rounds,
+        comparisons=comparisons,
+    )
 
-        def report(what: str, done: float, index: int = index) -> None:
-            progress(what, (index + done) / len(threads))
 
-        comparisons.append(compare([replace(setup, threads=count) for setup in setups], clips, plan, report))
-    speed = comparisons[0][0].speed["file"]
-    names, seconds = [clip.name for clip in clips], speed.seconds / speed.real_time_factor
-    return Report(Machine.current(), ours.model, info.family, ours.beam_size or 1, names, seconds, rounds, comparisons)
+def _sha256(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(files):
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()
 
 
 def describe(ours: Setup) -> ModelInfo:
@@ -70,23 +106,21 @@ def describe(ours: Setup) -> ModelInfo:
     return open_stapes(ours).info
 
 
-def compare(
-    setups: Sequence[Setup], clips: Sequence[Clip], plan: Plan, progress: Progress = lambda what, done: None
-) -> list[Result]:
+def compare(setups: Sequence[Setup], clips: Sequence[Clip], plan: Plan, progress: Progress = _UNSEEN) -> list[Result]:
     """A result for each setup. Accuracy is measured if every clip has a text, and compared with the first setup's."""
     engines = [open_engine(setup) for setup in setups]
     results = [
         Result(setup.label, engine.version, engine.precision, engine.method, setup.threads)
         for setup, engine in zip(setups, engines, strict=True)
     ]
-    longest = _add_speed(results, engines, clips, plan, lambda done: progress("speed", 0.8 * done))
+    longest = _add_speed(results, engines, clips, plan, progress)
     if plan.delay:
-        progress("delay", 0.8)
+        progress.tell("delay", 0.8)
         _add_delay(results, engines, spread_over(clips, plan.rounds))
     del engines
     gc.collect()  # A small device has no room for these beside a fresh process.
     if plan.startup:
-        progress("fresh processes", 0.9)
+        progress.tell("fresh processes", 0.9)
         _add_startup(results, setups, clips[0], longest, plan.rounds)
     if all(clip.text is not None for clip in clips):
         _add_accuracy(results, clips, setups[0].language)
@@ -98,7 +132,7 @@ def _add_speed(
     engines: Sequence[Engine],
     clips: Sequence[Clip],
     plan: Plan,
-    progress: Callable[[float], object],
+    progress: Progress,
 ) -> Clip:
     """Return the longest clip."""
     opening = clips[0].utterance()
@@ -113,7 +147,7 @@ def _add_speed(
         for watch in everyone:
             watch.next_clip()
         for turn, watch in enumerate(taking_turns(everyone, plan.rounds, start=index * plan.rounds)):
-            progress((index + turn / (plan.rounds * len(everyone))) / len(clips))
+            progress.tell("speed", 0.8 * (index + turn / (plan.rounds * len(everyone))) / len(clips))
             watch.run(samples, clip.language)
     for result, own in zip(results, watches, strict=True):
         result.speed = {watch.mode: watch.speed(sum(lengths) / SAMPLE_RATE) for watch in own}
@@ -149,6 +183,12 @@ def _add_accuracy(results: Sequence[Result], clips: Sequence[Clip], language: st
     references = [Reference(clip.text or "", clip.language or language) for clip in clips]
     for result, accuracy in zip(results, score(references, [result.texts for result in results]), strict=True):
         result.accuracy = accuracy
+
+
+def _add_disagreement(results: Sequence[Result], info: ModelInfo) -> None:
+    differing = differing_frames if info.family == "sortformer" else differing_words
+    for result in results[1:]:
+        result.disagreement = differing(results[0].texts, result.texts)
 
 
 def _median_known(values: Iterable[float | None]) -> float | None:

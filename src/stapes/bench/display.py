@@ -1,14 +1,13 @@
 """A report as text."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 
 from stapes.bench.report import Accuracy, Mode, Report, Result
 from stapes.bench.speed import PIECE_SECONDS
 from stapes.writers.display import printable, table
 
 MODE_TITLES = {"file": "Whole recordings", "live": f"Live, in pieces of {PIECE_SECONDS * 1000:.0f} ms"}
-_IDLE_SHARE = 0.9  # One thread that got less of a core than this had to wait for it.
+BUSY_NOTE = "Other programs were using this machine. Run it again when it is idle."
 
 Rows = Callable[[Result, Result], Sequence[Sequence[str]]]
 """The cells for one result, given also stapes' at the same number of threads."""
@@ -31,32 +30,32 @@ def figure(number: float) -> str:
 
 
 def _sections(report: Report) -> Iterator[str]:
-    def section(title: str, headings: Sequence[str], rows_of: Rows) -> str:
-        rows = [
-            [result.label, str(result.threads), *cells]
-            for results in report.comparisons
-            for result in results
-            for cells in rows_of(result, results[0])
-        ]
-        # A column that is empty without a peer is left out.
-        kept = [index for index, cells in enumerate(zip(*rows, strict=True)) if any(cells)]
-        lines = [[row[index] for index in kept] for row in [["", "threads", *headings], *rows]]
-        return f"{title}\n{table(lines, numbers_from=1)}" if rows else ""
-
     yield _heading(report)
-    first = report.comparisons[0][0]
-    for mode in first.speed:
-        headings = ["real-time factor", "x real time", "CPU time", "spread", "stapes is"]
-        yield section(MODE_TITLES[mode], headings, partial(_speed_rows, mode))
-    headings = ["step", "count", "median", "95th", "99th", "worst", "share"]
-    yield section(f"Latency of each step{', live' if 'live' in first.speed else ''}", headings, _step_rows)
+    headings = ["real-time factor", "x real time", "CPU time", "spread", "stapes is"]
+    yield _section(report, MODE_TITLES["file"], headings, _file_rows)
+    yield _section(report, MODE_TITLES["live"], headings, _live_rows)
+    title = f"Latency of each step{', live' if 'live' in report.comparisons[0][0].speed else ''}"
+    yield _section(report, title, ["step", "count", "median", "95th", "99th", "worst", "share"], _step_rows)
     output = "turns" if report.family == "sortformer" else "text"
-    yield section(f"From the end of speech to the final {output}", ["when told", "by the pause"], _delay_rows)
+    yield _section(report, f"From the end of speech to the final {output}", ["when told", "by the pause"], _delay_rows)
     headings = ["loaded", "first turn" if output == "turns" else "first word", "peak memory"]
-    yield section("A fresh process, from its start", headings, _startup_rows)
+    yield _section(report, "A fresh process, from its start", headings, _startup_rows)
     headings = ["metric", "rate", "substituted", "deleted", "inserted", "stapes less this, 95%"]
-    yield section("Errors", headings, _accuracy_rows)
+    yield _section(report, "Errors", headings, _accuracy_rows)
     yield "".join(printable(note) + "\n" for note in _notes(report, output))
+
+
+def _section(report: Report, title: str, headings: Sequence[str], rows_of: Rows) -> str:
+    rows = [
+        [result.label, str(result.threads), *cells]
+        for results in report.comparisons
+        for result in results
+        for cells in rows_of(result, results[0])
+    ]
+    # A column that is empty without a peer is left out.
+    kept = [index for index, cells in enumerate(zip(*rows, strict=True)) if any(cells)]
+    lines = [[row[index] for index in kept] for row in [["", "threads", *headings], *rows]]
+    return f"{title}\n{table(lines, numbers_from=1)}" if rows else ""
 
 
 def _heading(report: Report) -> str:
@@ -64,14 +63,23 @@ def _heading(report: Report) -> str:
     audio = report.clips[0] if n_clips == 1 else f"{n_clips} recordings"
     beam = "" if report.family == "sortformer" else f", beam {report.beam_size}"
     rows = [
+        ("Date", report.date),
         ("Machine", f"{machine.cpu}, {machine.cores} cores, {machine.instruction_set}, {machine.system}"),
         ("Software", ", ".join(f"{name} {version}" for name, version in machine.versions.items())),
-        ("Model", f"{report.model} ({report.family}{beam})"),
+        ("Model", f"{report.model} ({report.family}{beam}), SHA-256 {report.model_sha256[:12]}"),
         ("Audio", f"{audio}, {report.audio_seconds:.1f} s; median of {report.rounds} after a warm-up"),
     ]
     for result in report.comparisons[0]:
         rows.append((result.label, ", ".join(filter(None, [result.version, result.precision, result.method]))))
     return table(rows)
+
+
+def _file_rows(result: Result, ours: Result) -> list[list[str]]:
+    return _speed_rows("file", result, ours)
+
+
+def _live_rows(result: Result, ours: Result) -> list[list[str]]:
+    return _speed_rows("live", result, ours) if "live" in result.speed else []
 
 
 def _speed_rows(mode: Mode, result: Result, ours: Result) -> list[list[str]]:
@@ -122,19 +130,15 @@ def verdict(theirs: Accuracy) -> str:
     return f"{100 * low:+.2f} to {100 * high:+.2f}, {'better' if high < 0 else 'WORSE' if low > 0 else 'a tie'}"
 
 
-def n_alike(ours: Result, theirs: Result) -> int:
-    """For how many clips two engines wrote the same, apart from spaces."""
-    return sum("".join(a.split()) == "".join(b.split()) for a, b in zip(ours.texts, theirs.texts, strict=True))
-
-
 def _notes(report: Report, output: str) -> Iterator[str]:
     ours, *peers = report.comparisons[0]
     for peer in peers:
-        yield f"{peer.label} and stapes gave the same {output} for {n_alike(ours, peer)} of {len(ours.texts)} clips."
+        if found := peer.disagreement:
+            amount = f"{found.share:.2%} of the {found.unit} ({found.n_differing} of {found.n_units})"
+            yield f"{peer.label} differs from stapes {ours.precision} in {amount}."
     if not any(ours.texts):
         yield f"stapes found no {output} in this audio, so these times may say little about speech."
-    results = [result for results in report.comparisons for result in results]
-    if any(speed.cpu_seconds < _IDLE_SHARE * speed.seconds for result in results for speed in result.speed.values()):
-        yield "Other programs were using this machine. Run it again when it is idle."
-    if (most := max(result.threads for result in results)) > report.machine.cores:
+    if report.busy:
+        yield BUSY_NOTE
+    if (most := max(result.threads for results in report.comparisons for result in results)) > report.machine.cores:
         yield f"{most} threads had to share {report.machine.cores} cores."

@@ -1,13 +1,13 @@
 """One shape for everything that is timed, and stapes in that shape."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from stapes._version import __version__
+from stapes.bench.agreement import spell_turns
 from stapes.bench.setups import Setup
 from stapes.errors import ArgumentError
 from stapes.protocols import SAMPLE_RATE, Samples
@@ -50,7 +50,7 @@ class Engine(ABC):
 
     def open(self, language: str | None) -> Live:
         """An engine that cannot stream starts when the audio ends."""
-        return _Collector(lambda samples: self.run(samples, language))
+        return _Collector(self, language)
 
 
 def open_stapes(setup: Setup) -> "StapesEngine":
@@ -102,14 +102,10 @@ class _Diarizer(StapesEngine):
         super().__init__(self._diarizer.info)
 
     def run(self, samples: Samples, language: str | None) -> str:
-        return _spell(self._diarizer.diarize(samples, sample_rate=SAMPLE_RATE))
+        return spell_turns(self._diarizer.diarize(samples, sample_rate=SAMPLE_RATE))
 
     def open(self, language: str | None) -> Live:
         return _LiveTurns(self._diarizer.stream())
-
-
-def _spell(turns: Iterable[Turn]) -> str:
-    return "; ".join(f"{turn.start:.2f}-{turn.end:.2f} speaker {turn.speaker}" for turn in turns)
 
 
 class _LiveText:
@@ -137,12 +133,12 @@ class _LiveTurns:
         return Heard.FINAL if turns else Heard.NOTHING
 
     def finish(self) -> str:
-        return _spell(sorted(self._turns + self._stream.finish(), key=lambda turn: (turn.start, turn.speaker)))
+        return spell_turns(sorted(self._turns + self._stream.finish(), key=lambda turn: (turn.start, turn.speaker)))
 
 
 class _Collector:
-    def __init__(self, run: Callable[[Samples], str]) -> None:
-        self._run = run
+    def __init__(self, engine: Engine, language: str | None) -> None:
+        self._engine, self._language = engine, language
         self._pieces: list[Samples] = []
 
     def feed(self, piece: Samples) -> Heard:
@@ -150,4 +146,4 @@ class _Collector:
         return Heard.NOTHING
 
     def finish(self) -> str:
-        return self._run(np.concatenate(self._pieces))
+        return self._engine.run(np.concatenate(self._pieces), self._language)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
-from stapes.bench.display import MODE_TITLES, figure
+from stapes.bench.display import BUSY_NOTE, MODE_TITLES, figure
 from stapes.bench.report import Mode, Report
 from stapes.writers.pictures import new_picture, save_picture
 
@@ -18,13 +18,15 @@ def plot(report: Report, path: Path) -> None:
     """A panel of speeds for each mode."""
     modes = list(report.comparisons[0][0].speed)
     n_bars = sum(map(len, report.comparisons))
-    picture = new_picture(height=0.7 + len(modes) * (0.9 + 0.35 * n_bars))
+    picture = new_picture(height=1.1 + len(modes) * (0.9 + 0.35 * n_bars))
     title = f"{Path(report.model).name} on {report.machine.cpu} ({report.machine.instruction_set})"
     picture.suptitle(title, parse_math=False, fontweight="bold")
     panels = picture.subplots(len(modes), sharex=True, squeeze=False)[:, 0]
     for panel, mode in zip(panels, modes, strict=True):
         _draw_speeds(panel, report, mode)
     panels[-1].set_xlabel("Times faster than real time")
+    caption = f"{report.date[:10]}, model {report.model_sha256[:12]}" + f"\n{BUSY_NOTE}" * report.busy
+    picture.supxlabel(caption, fontsize="small", color="#b3261e" if report.busy else "#555555")
     save_picture(picture, path)
 
 

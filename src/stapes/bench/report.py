@@ -57,8 +57,9 @@ class Latency:
 
     count: int
     median: float
-    p95: float
-    p99: float
+    p95: float | None
+    """None for fewer than 20 steps, as `p99` is for fewer than 100: so few say nothing of the rare ones."""
+    p99: float | None
     worst: float
     share: float
     """Their sum, as a fraction of the whole run's time. Steps on several threads can exceed 1."""
@@ -97,6 +98,16 @@ class Accuracy:
     """The 95% interval of the first engine's rate less this one's."""
 
 
+@dataclass(frozen=True, slots=True)
+class Disagreement:
+    """How much of a result is not as the first engine has it."""
+
+    unit: Literal["words", "speaker frames"]
+    n_differing: int
+    n_units: int
+    share: float
+
+
 @dataclass(slots=True)
 class Result:
     """One engine at one number of threads."""
@@ -111,14 +122,20 @@ class Result:
     delay: Delay | None = None
     startup: Startup | None = None
     accuracy: list[Accuracy] = field(default_factory=list)
+    disagreement: Disagreement | None = None
     texts: list[str] = field(default_factory=list)
     """What it made of each clip."""
 
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    date: str
     machine: Machine
+    busy: bool
+    """Whether other programs were using the machine, which makes the times too long."""
     model: str
+    model_sha256: str
+    """Of the model's files, one after another in order of name."""
     family: str
     beam_size: int
     clips: list[str]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, cast
 
 from stapes.errors import ArgumentError, MissingExtraError
 from stapes.results import ModelInfo
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 UNTOUCHED: Final = "untouched"
 """The published graphs as they are, run by stapes with `accelerate=False`."""
 PEER_OF_FAMILY: Final = {"zipformer": "sherpa-onnx", "canary": "onnx-asr", "whisper": "faster-whisper"}
-PEERS: Final = (*PEER_OF_FAMILY.values(), UNTOUCHED)
+PRECISIONS: Final = ("float32", "int8")
+"""stapes itself, in the precision that it is not being measured in."""
+PEERS: Final = (*PEER_OF_FAMILY.values(), UNTOUCHED, *PRECISIONS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,10 @@ class Setup:
 
 def peer_setup(peer: str, ours: Setup, info: ModelInfo, peer_model: str | None = None) -> Setup:
     """The same files, precision, threads, beam and added silence. `peer_model` is another copy of the same weights."""
+    if peer == info.precision:
+        raise ArgumentError(f"this model already runs in {peer}; compare it against the other precision")
+    if peer in PRECISIONS:
+        return replace(ours, label=f"stapes {peer}", precision=cast("Precision", peer))
     if peer == UNTOUCHED:
         return replace(ours, engine=peer, label=peer, accelerate=False)
     if PEER_OF_FAMILY.get(info.family) != peer:
@@ -65,7 +71,7 @@ def peer_setup(peer: str, ours: Setup, info: ModelInfo, peer_model: str | None =
         return replace(setup, model=peer_model or _converted_name(ours.model))
     if peer == "onnx-asr" and (ours.beam_size or 1) > 1:
         raise ArgumentError("onnx-asr has no beam search; leave --beam-size out")
-    files = _published_files(replace(setup, model=peer_model or ours.model), info.family)
+    files = model_files(replace(setup, model=peer_model or ours.model, accelerate=False), info.family)
     return replace(setup, files=files, chunks=_read_chunks(files[0]) if info.streaming else None)
 
 
@@ -75,11 +81,13 @@ def _converted_name(model: str) -> str:
     return model.removeprefix("whisper-")
 
 
-def _published_files(setup: Setup, family: str) -> tuple[Path, ...]:
+def model_files(setup: Setup, family: str) -> tuple[Path, ...]:
     from stapes.loading import check_settings
     from stapes.sources.locating import locate
 
-    settings = check_settings(setup.precision, setup.variant, setup.threads, accelerate=False, providers=None)
+    settings = check_settings(
+        setup.precision, setup.variant, setup.threads, accelerate=setup.accelerate, providers=None
+    )
     return tuple(locate(setup.model, [family], settings).paths)
 
 

@@ -98,7 +98,10 @@ class Stopwatch:
 
 def latency_of(seconds: Sequence[float], total: float) -> Latency:
     median, p95, p99, worst = np.percentile(seconds, [50, 95, 99, 100]).tolist()
-    return Latency(len(seconds), median, p95, p99, worst, sum(seconds) / total)
+    count = len(seconds)
+    return Latency(
+        count, median, p95 if count >= 20 else None, p99 if count >= 100 else None, worst, sum(seconds) / total
+    )
 
 
 def measure_delay(engine: Engine, speech: Samples, language: str | None) -> Delay:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stapes.bench.setups import PEERS, UNTOUCHED, Setup
+from stapes.bench.setups import PEERS, PRECISIONS, UNTOUCHED, Setup
 from stapes.cli.batch import plan
 from stapes.cli.options import load_arguments, model_options
 from stapes.cli.saving import check_plot, check_suffix, make_folder, write_whole
@@ -42,7 +42,9 @@ _threads_option = click.option(
 @click.option("-l", "--language", help="The language spoken. Without it Whisper detects it, which takes time.")
 @click.option("--beam-size", type=int, help="The number of hypotheses to keep, in every engine.  [default: 1]")
 @click.option("--latency", type=click.Choice(list(LATENCIES)), help="A diarizer's.  [default: 30s, and 10s when live]")
-@click.option("--against", type=click.Choice(PEERS), multiple=True, help="Run this too, in turns. May be repeated.")
+@click.option(
+    "--against", type=click.Choice(PEERS), multiple=True, help="Run this peer or precision too. May be repeated."
+)
 @click.option("--peer-model", metavar="MODEL", help="The peer's own copy of the weights, such as faster-whisper's.")
 @click.option("--references", type=_FILE, help="JSON Lines, CSV or TSV with `audio` and `text`, for error rates.")
 @click.option("--rounds", type=click.IntRange(1, 1000), default=3, show_default=True, help="Runs of each recording.")
@@ -60,7 +62,7 @@ def bench(audio: tuple[Path, ...], json_file: Path | None, picture: Path | None,
     from stapes.nn.threads import default_threads
     from stapes.recognizer import check_request
 
-    if given["peer_model"] and not set(given["against"]) - {UNTOUCHED}:
+    if given["peer_model"] and not set(given["against"]) - {UNTOUCHED, *PRECISIONS}:
         raise click.UsageError("--peer-model needs --against and the name of another runtime")
     saved = [file.resolve() for file in (json_file, picture) if file]
     if given["references"] and given["references"].resolve() in saved:
@@ -82,7 +84,7 @@ def bench(audio: tuple[Path, ...], json_file: Path | None, picture: Path | None,
             peers=list(dict.fromkeys(given["against"])),
             peer_model=given["peer_model"],
             rounds=given["rounds"],
-            progress=lambda what, done: bar.move(0, what, done),
+            show_progress=lambda what, done: bar.move(0, what, done),
         )
     print(render(report), end="", flush=True)
     if json_file:
