@@ -122,6 +122,7 @@ def test_an_ogg_file_cut_between_pages_says_so(tmp_path):
     path = encode(tmp_path / "a.ogg", "libopus")
     os.truncate(path, path.read_bytes().rindex(b"OggS"))
     assert "cut short" in read(path)[1] == piped(path)[1]
+    assert "cut short" in read(io.BytesIO(path.read_bytes() + bytes(10_000)))[1]  # As a download reserves its space.
 
 
 def with_size(wav, n_bytes):

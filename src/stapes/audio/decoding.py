@@ -15,7 +15,7 @@ from stapes.audio._interruptible import InterruptibleFile
 from stapes.audio.parts import Part, open_parts
 from stapes.audio.tracks import Track, choose_track
 from stapes.errors import AudioError
-from stapes.protocols import SAMPLE_RATE, Floats
+from stapes.protocols import Floats
 
 # FFmpeg reads the file through Python and may open nothing itself, so a playlist leads nowhere.
 _OPEN_NOTHING = {"protocol_whitelist": "none"}
@@ -78,7 +78,8 @@ class MediaFile:
         ]
         chosen = choose_track(tracks, self._wanted)
         if len(tracks) > 1:
-            _log.info("%s has audio tracks %s; reading track %s", self._name, ", ".join(map(str, tracks)), chosen)
+            listed, remedy = ", ".join(map(str, tracks)), ", as no --track was given" * (self._wanted is None)
+            _log.info("%s has audio tracks %s; reading track %s%s", self._name, listed, chosen, remedy)
         return streams[chosen.number]
 
     def _decode(self, container: InputContainer, part: Part) -> Iterator[tuple[Floats, int]]:
@@ -167,12 +168,13 @@ class _Framer:
     is, and a Ctrl-C that arrives while that exception is made gets lost.
     """
 
+    _downmixer: Downmixer
+
     def __init__(self, *, mix: bool) -> None:
         self._mix = mix
         self._format: tuple[str, str, int] | None = None
         self._to_floats: Graph | None = None
         self._n_held = 0
-        self._downmixer = Downmixer(SAMPLE_RATE)
 
     def push(self, frame: av.AudioFrame) -> Iterator[tuple[Floats, int]]:
         frame_format = (frame.format.name, frame.layout.name, frame.rate)

@@ -21,6 +21,7 @@ _AFTER_A_WAV = re.compile(rb"\0?(?:RIFF|ID3|id3 |TAG|LIST|APETAGEX|cue |bext|iXM
 """What programs append without counting it in the header."""
 _OGG_PAGE = b"OggS\0"
 _OGG_HEADER_BYTES = 27
+_SEARCH_BYTES = 4_096
 _FIRST_PAGE, _LAST_PAGE = 2, 4
 
 
@@ -93,18 +94,19 @@ def _joined_wavs(file: BinaryIO, start: int, end: int) -> Iterator[Part]:
 def _ogg_links(file: BinaryIO, start: int, end: int) -> Iterator[Part]:
     """FFmpeg stops where a chain changes its format, and does not miss the page that marks a stream's end."""
     position, flags = start, _FIRST_PAGE
-    while (header := _read_at(file, position, _OGG_HEADER_BYTES)).startswith(_OGG_PAGE):
-        if len(header) < _OGG_HEADER_BYTES:
-            flags = 0
-            break
+    while position < end:
+        header = _read_at(file, position, _OGG_HEADER_BYTES)
+        if not header.startswith(_OGG_PAGE):  # A hole or a tag.
+            found = _read_at(file, position, _SEARCH_BYTES + len(_OGG_PAGE)).find(_OGG_PAGE)
+            position = min(position + (_SEARCH_BYTES if found < 0 else found), end)
+            continue
+        header = header.ljust(_OGG_HEADER_BYTES, b"\0")
         if header[5] & _FIRST_PAGE and not flags & _FIRST_PAGE:
             yield Part(_Slice(file, start, position), cut_short=not flags & _LAST_PAGE)
             start = position
         flags, n_segments = header[5], header[-1]
         position += _OGG_HEADER_BYTES + n_segments + sum(file.read(n_segments))
-    # Bytes that are no page are a hole, which FFmpeg steps over and the timestamps show, or else a tag.
-    has_hole = len(header) == _OGG_HEADER_BYTES
-    yield Part(_Slice(file, start, end), cut_short=position > end or not (flags & _LAST_PAGE or has_hole))
+    yield Part(_Slice(file, start, end), cut_short=position > end or not flags & _LAST_PAGE)
 
 
 def _is_wav(header: bytes) -> bool:

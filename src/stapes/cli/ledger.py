@@ -6,6 +6,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from enum import Enum, auto
+from operator import index
 from pathlib import Path
 
 from stapes.cli.batch import Job, folded
@@ -55,7 +56,8 @@ class Ledger:
             for line in lines:
                 with suppress(ValueError, TypeError, KeyError):  # A power cut may leave half a line.
                     fields = json.loads(line)
-                    entry = _Entry(**fields | {"recording": Fingerprint(**fields["recording"])})
+                    recording = fields["recording"] | {"size": index(fields["recording"]["size"])}
+                    entry = _Entry(**fields | {"recording": Fingerprint(**recording)})
                     self._entries[folded(entry.result)].append(entry)
 
     def fingerprint(self, job: Job) -> Fingerprint:
