@@ -41,6 +41,7 @@ class Dataflow:
     def __init__(self, graph: ir.Graph, inputs: Iterable[str] | None, kinds: Sequence[type[Layer]]) -> None:
         """`inputs` names those that carry the signal; None means all."""
         fed = [value for value in graph.inputs if value.const_value is None]
+        self.graph = graph
         self.signal = signal_from(graph, inputs)
         self._variable = _dependants(graph, fed, through_shapes=True)
         self._latest: dict[ir.Value | None, Layer] = {}
@@ -113,13 +114,19 @@ class Layers:
     def next_is(self, kind: type[Layer]) -> bool:
         return bool(self.remaining) and isinstance(self.remaining[0], kind)
 
-    def take(self, kind: type[Kind], where: Callable[[Kind], bool] = bool) -> Kind:
-        """The earliest of its kind."""
+    def first(self, kind: type[Kind], where: Callable[[Kind], bool] = bool) -> Kind:
         for layer in self.remaining:
             if isinstance(layer, kind) and where(layer):
-                self.remaining.remove(layer)
                 return layer
-        raise CannotAccelerateError(f"the graph is built in an unknown way: a {kind.__name__} layer is missing")
+        raise CannotAccelerateError(f"the graph is built in an unknown way: one {kind.__name__} layer is missing")
+
+    def take(self, kind: type[Kind], where: Callable[[Kind], bool] = bool) -> Kind:
+        self.remaining.remove(layer := self.first(kind, where))
+        return layer
+
+    def take_next(self, count: int) -> "Layers":
+        taken, self.remaining = self.remaining[:count], self.remaining[count:]
+        return Layers(taken)
 
     def finish(self) -> None:
         if self.remaining:

@@ -174,6 +174,11 @@ class Lstm(Layer):
         return (weights - zero_points.ravel()) * scales.ravel()
 
 
+def rounds_inputs(graph: ir.Graph) -> bool:
+    """Whether a quantised graph rounds what its layers take in, so that their weights alone do not give its results."""
+    return any("Quantize" in node.op_type for node in graph)
+
+
 def _in_torch_order(gates: Floats) -> Floats:
     """From ONNX's input, output, forget and cell gates, along the last axis."""
     input_gate, output, forget, cell = np.split(gates, 4, axis=-1)

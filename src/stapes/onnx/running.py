@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import onnx
 import onnx_ir as ir
 
-from stapes.errors import CannotAccelerateError, ModelError
+from stapes.errors import CannotAccelerateError
 from stapes.onnx.reading import Array, operands, stored_array
 from stapes.onnx.sessions import Session
 from stapes.protocols import LoadSettings
@@ -64,13 +64,10 @@ def _run_stage(nodes: list[ir.Node], inputs: list[ir.Value], outputs: list[str],
     if missing := [name for name in names if name not in known[0]]:
         raise CannotAccelerateError(f"the graph has an unknown input, {missing[0]}")
     feeds = [weights | {name: arrays[name] for name in names} for arrays in known]
-    try:
-        session = Session(_serialize(nodes, feeds[0], outputs), LoadSettings(), name="the graph", optimize=False)
-        for arrays, feed in zip(known, feeds, strict=True):
-            # Copied, since an output keeps all of its session's memory alive.
-            arrays.update(zip(outputs, (array.copy() for array in session.run(feed)), strict=True))
-    except ModelError as error:
-        raise CannotAccelerateError(f"the graph cannot be run in parts ({error.__cause__})") from error
+    session = Session(_serialize(nodes, feeds[0], outputs), LoadSettings(), optimize=False)
+    for arrays, feed in zip(known, feeds, strict=True):
+        # Copied, since an output keeps all of its session's memory alive.
+        arrays.update(zip(outputs, (array.copy() for array in session.run(feed)), strict=True))
 
 
 def _serialize(nodes: list[ir.Node], feed: Mapping[str, Array], outputs: list[str]) -> bytes:

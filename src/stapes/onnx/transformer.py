@@ -8,6 +8,7 @@ import onnx_ir as ir
 from stapes.errors import CannotAccelerateError
 from stapes.onnx.dataflow import Dataflow, Layer, Layers, made_by, upstream
 from stapes.onnx.layers import INTEGER_PRODUCTS, PRODUCTS, LayerNorm, Linear
+from stapes.onnx.reading import operands
 from stapes.protocols import Floats, Tree
 
 _UNKNOWN = "the graph's attention is not built like NeMo's"
@@ -37,8 +38,8 @@ class Attention(Layer):
         return self._projection(self.by_content.inputs[0]).previous
 
     def read(self) -> Tree:
-        operands = {"query": self.by_content.inputs[0], "key": self.by_content.inputs[1], "value": self.node.inputs[1]}
-        weights = {name: self._projection(value).read() for name, value in operands.items()}
+        inputs = {"query": self.by_content.inputs[0], "key": self.by_content.inputs[1], "value": self.node.inputs[1]}
+        weights = {name: self._projection(value).read() for name, value in inputs.items()}
         if self.by_position:
             product = upstream(self.by_position.inputs[1], *PRODUCTS, *INTEGER_PRODUCTS)
             weights["position"] = _require_linear(Linear.at(self.flow, product) if product else None).read()
@@ -90,7 +91,7 @@ def _products_before(flow: Dataflow, softmax: ir.Node) -> list[ir.Node]:
         if node.op_type in PRODUCTS:
             products.append(node)
             continue
-        sources = {value.producer() for value in node.inputs if value is not None and value in flow.signal} - seen
+        sources = {value.producer() for value in operands(node) if value in flow.signal} - seen
         seen |= sources
         pending += filter(None, sources)
     return products

@@ -15,7 +15,7 @@ EXACT_SPEAKERS = 1e-4
 """The same for Sortformer, whose speaker cache is ranked by small differences."""
 INT8_LAYER = 0.1
 """For a layer or two, where either side rounds to int8."""
-INT8_NETWORK = {"cohere": 0.2, "sortformer": 0.25, "zipformer": 0.3, "canary": 0.4}
+INT8_NETWORK = {"cohere": 0.2, "sortformer": 0.25, "zipformer": 0.3, "canary": 0.4, "fastconformer": 0.4}
 """For a whole network, which two right ways of rounding take apart by up to 0.2."""
 
 

@@ -1,5 +1,6 @@
 """Packing the encoder's weights for the engine, one block at a time, with all that is constant worked out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,14 +18,7 @@ _PROBE_FRAMES = 24
 def write_encoder(store: Store, weights: EncoderWeights, *, int8: bool, longest: int) -> Tree:
     """Write what `Encoder` needs for up to `longest` frames. Each int8 block is held against its float32 form."""
     packer = _Packer(int8, longest)
-    tree = {
-        "n_mels": weights.n_mels,
-        "longest": longest,
-        "input_scale": weights.input_scale,
-        "subsampling": packer.subsampling(weights.subsampling),
-        "blocks": [],
-        "output": None,
-    }
+    tree = packer.without_blocks(weights)
     check = _Int8Check(tree) if int8 else None
     references = store.write(tree)
     for index, block in enumerate(weights.blocks):
@@ -36,6 +30,17 @@ def write_encoder(store: Store, weights: EncoderWeights, *, int8: bool, longest:
         references["blocks"].append(store.write(packed))
     references["output"] = store.write(weights.output and packer.linear(weights.output))
     return references
+
+
+def encode_in_float32(weights: EncoderWeights, clips: Sequence[Floats], longest: int) -> list[Floats]:
+    """What `Encoder` would make of each clip of mel frames, with one block in memory at a time."""
+    packer = _Packer(False, longest)
+    tree = packer.without_blocks(weights)
+    encoded = list(map(Encoder(tree).encode, clips))
+    tree["input_scale"] = 1.0
+    for block in weights.blocks:
+        encoded = list(map(Encoder(tree | {"blocks": [packer.block(block)]}).transform, encoded))
+    return list(map(Encoder(tree | {"output": weights.output and packer.linear(weights.output)}).transform, encoded))
 
 
 class _Int8Check:
@@ -58,6 +63,16 @@ class _Int8Check:
 class _Packer:
     int8: bool
     longest: int
+
+    def without_blocks(self, weights: EncoderWeights) -> Tree:
+        return {
+            "n_mels": weights.n_mels,
+            "longest": self.longest,
+            "input_scale": weights.input_scale,
+            "subsampling": self.subsampling(weights.subsampling),
+            "blocks": [],
+            "output": None,
+        }
 
     def subsampling(self, weights: Tree) -> Tree:
         first, output = _filters(weights["first"]), weights["output"]
