@@ -108,8 +108,7 @@ def test_an_idle_stream_starts_no_thread_and_encodes_no_silence_twice(name):
     for _ in range(60 * 50):
         assert stream.feed(silence(0.02)) == []
     assert set(threading.enumerate()) <= set(threads)
-    # Chunks of 320 ms, or pieces of 12 s. The other families have the speech gate.
-    assert len(steps["encoder"]) == {"zipformer-streaming": 188, "zipformer-offline": 4}.get(name, 0)
+    assert len(steps["encoder"]) == (188 if name == "zipformer-streaming" else 0)  # Chunks of 320 ms.
 
 
 @pytest.mark.parametrize("name", [name for name in FAMILIES if name != "zipformer-streaming"])

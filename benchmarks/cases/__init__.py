@@ -1,5 +1,7 @@
-"""The project's speed and memory targets, as cases. Importing this registers them all."""
+"""The project's speed and memory targets, as cases. Importing this registers those of every module here."""
 
-from benchmarks.cases import attention, commands, overheads, speakers, subtitles, transducers, unattended, whisper
+import pkgutil
+from importlib import import_module
 
-__all__ = ["attention", "commands", "overheads", "speakers", "subtitles", "transducers", "unattended", "whisper"]
+for module in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{module.name}")

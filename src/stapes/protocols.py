@@ -49,6 +49,10 @@ class Request:
     """Whether someone waits for each result. A recording needs no partial segments and may be decoded in batches."""
     language: str | None = None
     """An ISO 639 code, as is `translate_to`; names have been resolved."""
+    languages: tuple[str, ...] = ()
+    """Without `language`, the only ones that may be spoken. Empty allows all."""
+    script: str | None = None
+    """Of Chinese. The pipeline converts to it, so models need not."""
     translate_to: str | None = None
     beam_size: int | None = None
     hotwords: Mapping[str, float | None] = field(default_factory=dict)
@@ -60,10 +64,6 @@ class Request:
 
 class Transcriber(Protocol):
     """All the state of one recording or live stream. Its results do not depend on how the samples are cut."""
-
-    @property
-    def language(self) -> str | None:
-        """The language spoken, once it is known."""
 
     def accept(self, samples: Samples) -> list[Segment]:
         """Take more audio and keep no reference to it. Return any final segments, then at most one partial."""
@@ -89,6 +89,10 @@ class Piece:
 
     samples: Samples
     offset: int
+    language: str | None = None
+    """For a model that detects languages: the one to take instead."""
+    pauses: tuple[tuple[float, float], ...] = ()
+    """The start and end of each stretch without sound, in seconds from the start of the piece."""
 
     @property
     def start(self) -> float:
@@ -102,6 +106,10 @@ class Piece:
     def seconds(self) -> float:
         return len(self.samples) / SAMPLE_RATE
 
+    def part(self, first: int, stop: int | None = None) -> "Piece":
+        """Some of its samples."""
+        return Piece(self.samples[first:stop], self.offset + first, self.language)
+
 
 @dataclass(frozen=True, slots=True)
 class Recognition:
@@ -109,6 +117,16 @@ class Recognition:
 
     segment: Segment
     """Its times count from the start of the piece."""
+    sure: bool | None = None
+    """Whether the model is sure that someone spoke. None leaves that to the confidence of the words."""
+    stumbled: bool = False
+    """The text repeats itself, and the model cannot be trusted to have counted."""
+    translated: bool = False
+    """The words' times then say little about what was heard."""
+    languages: Mapping[str, float] = field(default_factory=dict)
+    """The probabilities of the likely languages, if the model had to detect one."""
+    language_change: float | None = None
+    """A time at which another language seems to begin."""
 
 
 @runtime_checkable

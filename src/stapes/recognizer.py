@@ -1,7 +1,8 @@
 """A loaded speech model, and its streams."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,12 @@ from stapes.arguments import check_count, check_flag
 from stapes.audio.chunks import Chunk, ChunkConverter
 from stapes.audio.recording import Audio, Progress, Recording
 from stapes.errors import ArgumentError, AudioError, StreamFinishedError
+from stapes.pipeline.finishing import finish_segments, language_spoken_most
 from stapes.pipeline.pieces import open_transcriber
 from stapes.protocols import SAMPLE_RATE, Request, SpeechModel, Transcriber
 from stapes.results import ModelInfo, Segment, Transcript
 from stapes.text.hotwords import Hotwords, collect_hotwords
-from stapes.text.languages import language_code
+from stapes.text.languages import chinese_script, language_code
 from stapes.text.spacing import join_texts
 from stapes.text.vocabulary import Vocabulary
 
@@ -29,16 +31,18 @@ MAX_BEAM_SIZE = 64
 class Stream:
     """Live audio in, segments out. It holds all the state of one source, and belongs to one thread at a time."""
 
-    def __init__(self, open_transcriber: Callable[[], Transcriber], sample_rate: int) -> None:
+    _finished: bool
+
+    def __init__(self, open_transcriber: Callable[[], Transcriber], request: Request, sample_rate: int) -> None:
         self._converter = ChunkConverter(sample_rate)
         self._open_transcriber = open_transcriber
-        self._transcriber = open_transcriber()
-        self._finished = False
+        self._request = request
+        self.reset()
 
     @property
     def language(self) -> str | None:
-        """The code of the language spoken, once it is known."""
-        return self._transcriber.language
+        """The code of the language spoken, as of the latest segment."""
+        return self._language
 
     def feed(self, chunk: Chunk) -> list[Segment]:
         """Take float or int16 samples or 16-bit PCM bytes, of any size.
@@ -48,7 +52,7 @@ class Stream:
         if self._finished:
             raise _finished_error()
         samples = self._converter.convert(chunk)
-        return self._transcriber.accept(samples) if len(samples) else []
+        return self._finish_segments(self._transcriber.accept(samples)) if len(samples) else []
 
     def feed_features(self, frames: ArrayLike) -> list[Segment]:
         """Like `feed`, for a transducer's log-mel frames, `[frames, 80]`, as `stapes.features.KALDI` defines them."""
@@ -63,8 +67,7 @@ class Stream:
             raise AudioError(f"features must be an array of numbers: {error}") from error
         if not np.isfinite(floats).all():
             raise AudioError("the features contain NaN or infinity")
-        segments: list[Segment] = accept(floats)
-        return segments
+        return self._finish_segments(accept(floats))
 
     def finish(self) -> list[Segment]:
         """End the audio and return the remaining segments, all final."""
@@ -73,37 +76,45 @@ class Stream:
         self._finished = True
         rest = self._converter.flush()
         segments = self._transcriber.accept(rest) if len(rest) else []
-        return [segment for segment in segments if segment.final] + self._transcriber.finish()
+        return self._finish_segments([segment for segment in segments if segment.final] + self._transcriber.finish())
 
     def reset(self) -> None:
         """Forget all audio and start again at time 0, with the same arguments."""
         self._transcriber = self._open_transcriber()
         self._converter.reset()
+        self._language = self._request.language
         self._finished = False
+
+    def _finish_segments(self, segments: list[Segment]) -> list[Segment]:
+        if segments:
+            segments = finish_segments(segments, self._request)
+            self._language = segments[-1].language or self._language
+        return segments
 
 
 class Transcription:
     """A recording that is being transcribed. Each of its `steps` reads one block and gives the new segments."""
 
-    def __init__(self, recording: Recording, transcriber: Transcriber, usual_language: str | None) -> None:
+    def __init__(self, recording: Recording, transcriber: Transcriber, request: Request) -> None:
         self._recording = recording
-        self._transcriber = transcriber
-        self._usual_language = usual_language
+        self._request = request
         self._segments: list[Segment] = []
-        self.steps = _steps(recording, transcriber, self._segments)
+        self.steps = _steps(recording, transcriber, request, self._segments)
 
     def result(self) -> Transcript:
         """Take any steps that remain."""
         for _ in self.steps:
             pass
         text = join_texts(segment.text for segment in self._segments)
-        language = self._transcriber.language or self._usual_language
+        language = language_spoken_most(self._segments) or self._request.language
         return Transcript(text, tuple(self._segments), language, self._recording.duration, self._recording.damage)
 
 
-def _steps(recording: Recording, transcriber: Transcriber, kept: list[Segment]) -> Iterator[list[Segment]]:
+def _steps(
+    recording: Recording, transcriber: Transcriber, request: Request, kept: list[Segment]
+) -> Iterator[list[Segment]]:
     def keep(segments: list[Segment]) -> list[Segment]:
-        spoken = [segment for segment in segments if segment.final and segment.text]
+        spoken = finish_segments([segment for segment in segments if segment.final and segment.text], request)
         kept.extend(spoken)
         return spoken
 
@@ -137,7 +148,7 @@ class Recognizer:
         audio: Audio,
         *,
         sample_rate: int | None = None,
-        language: str | None = None,
+        language: str | Sequence[str] | None = None,
         translate_to: str | None = None,
         beam_size: int | None = None,
         hotwords: Hotwords | None = None,
@@ -148,10 +159,11 @@ class Recognizer:
     ) -> Transcript:
         """Transcribe a path or binary file of any format and length, or an array at `sample_rate`.
 
-        `language` and `translate_to` are codes or English names. `hotwords` are phrases to favour: a list, a mapping
-        to weights, or the `Path` of a file. `progress` is called with the seconds done and the total. `options` is a
-        `TransducerOptions` or an `AttentionOptions`. An argument that this model cannot honour raises `ArgumentError`.
-        With a `diarizer`, each segment has one speaker, which it and its words carry.
+        `language` and `translate_to` are codes or English names, and a list of languages is what to detect among.
+        `hotwords` are phrases to favour: a list, a mapping to weights, or the `Path` of a file. `progress` is called
+        with the seconds done and the total. `options` is a `TransducerOptions` or an `AttentionOptions`. An argument
+        that this model cannot honour raises `ArgumentError`. With a `diarizer`, each segment has one speaker, which it
+        and its words carry.
         """
         recording = Recording(audio, sample_rate, progress)
         return self.begin(
@@ -167,15 +179,15 @@ class Recognizer:
 
     def begin(self, recording: Recording, *, diarizer: "Diarizer | None" = None, **decoding: Any) -> Transcription:
         """`transcribe` in steps, so that a server can take turns among recordings and send segments as they come."""
-        only_language = self._info.languages[0] if len(self._info.languages) == 1 else None
-        return Transcription(recording, self._open(check_request(live=False, **decoding), diarizer), only_language)
+        request = self._with_languages(check_request(live=False, **decoding))
+        return Transcription(recording, self._open(request, diarizer), request)
 
     def stream(
         self,
         *,
         sample_rate: int = SAMPLE_RATE,
         endpoint_silence: float | None = None,
-        language: str | None = None,
+        language: str | Sequence[str] | None = None,
         translate_to: str | None = None,
         beam_size: int | None = None,
         hotwords: Hotwords | None = None,
@@ -198,12 +210,18 @@ class Recognizer:
             options=options,
             endpoint_silence=endpoint_silence,
         )
-        return Stream(lambda: self._open(request, diarizer), sample_rate)
+        request = self._with_languages(request)
+        return Stream(lambda: self._open(request, diarizer), request, sample_rate)
+
+    def _with_languages(self, request: Request) -> Request:
+        """Refuse a language that the model does not know, and assume its only one."""
+        known = self._info.languages
+        for language in filter(None, [request.language, *request.languages]):
+            if known and language not in known:
+                raise ArgumentError(f"this model does not know language {language!r}; it has {', '.join(known)}")
+        return replace(request, language=known[0]) if len(known) == 1 else request
 
     def _open(self, request: Request, diarizer: "Diarizer | None") -> Transcriber:
-        known = self._info.languages
-        if request.language and known and request.language not in known:
-            raise ArgumentError(f"this model does not know language {request.language!r}; it has {', '.join(known)}")
         if diarizer is None:
             return open_transcriber(self._model, request)
         from stapes.diarizer import Diarizer
@@ -227,7 +245,7 @@ def _finished_error() -> StreamFinishedError:
 def check_request(
     *,
     live: bool,
-    language: str | None = None,
+    language: str | Sequence[str] | None = None,
     translate_to: str | None = None,
     beam_size: int | None = None,
     hotwords: Hotwords | None = None,
@@ -237,9 +255,16 @@ def check_request(
 ) -> Request:
     if endpoint_silence is not None and not (isinstance(endpoint_silence, Real) and 0 < endpoint_silence < math.inf):
         raise ArgumentError(f"endpoint_silence must be a positive number of seconds, not {endpoint_silence!r}")
+    tags = _language_tags(language)
+    codes = tuple(dict.fromkeys(map(language_code, tags)))
+    scripts = {chinese_script(tag) for tag in [*tags, translate_to] if tag is not None} - {None}
+    if len(scripts) > 1:
+        raise ArgumentError(f"language asks for several scripts of Chinese in {language!r}; choose one")
     return Request(
         live=live,
-        language=None if language in (None, "auto") else language_code(str(language)),
+        language=codes[0] if len(codes) == 1 else None,
+        languages=codes if len(codes) > 1 else (),
+        script=next(iter(scripts), None),
         translate_to=None if translate_to is None else language_code(translate_to),
         beam_size=None if beam_size is None else check_count("beam_size", beam_size, 1, MAX_BEAM_SIZE),
         hotwords={} if hotwords is None else collect_hotwords(hotwords),
@@ -247,3 +272,9 @@ def check_request(
         endpoint_silence=None if endpoint_silence is None else float(endpoint_silence),
         options=options,
     )
+
+
+def _language_tags(language: object) -> list[str]:
+    if language is None or (isinstance(language, str) and language == "auto"):
+        return []
+    return [str(tag) for tag in language] if isinstance(language, list | tuple | set | frozenset) else [str(language)]

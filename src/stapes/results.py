@@ -37,6 +37,8 @@ class Segment:
     speaker: int | None = None
     words: tuple[Word, ...] = ()
     tokens: tuple[Token, ...] = ()
+    language: str | None = None
+    """The code of the language spoken, if the model can tell or was told."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +48,7 @@ class Transcript:
     text: str
     segments: tuple[Segment, ...]
     language: str | None
+    """The one spoken most."""
     duration: float
     damage: str | None = None
     """What could not be read, if the file is damaged or cut short. The rest has been transcribed."""

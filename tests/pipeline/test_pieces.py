@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import threading
 import tracemalloc
@@ -5,9 +6,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from stapes.audio.pauses import PauseCutter
-from stapes.pipeline.pieces import PieceLengths, PieceTranscriber
-from stapes.protocols import Request
+from stapes.audio.cutting import PauseCutter
+from stapes.pipeline.pieces import PieceTranscriber
+from stapes.protocols import PieceLengths, Recognition, Request
 from stapes.results import Segment, Token, Word
 
 from support import RATE, clips, silence, trimmed
@@ -29,7 +30,18 @@ def spoken(sentences, gap, noise=1e-3):
 
 def describe(samples):
     """Stands in for a model: one segment that identifies the piece."""
-    return [Segment(f"{len(samples)} {samples.sum()}", 0, len(samples) / RATE)]
+    text = f"{len(samples)} {samples.sum()}"
+    return [Segment(text, 0, len(samples) / RATE, words=(Word(text + "x" * 200, None, None, 1.0),) * 6)]
+
+
+class Model:
+    lengths = LENGTHS
+
+    def __init__(self, decode=describe, threads=1, batch_size=1):
+        self.decode, self.threads, self.batch_size = decode, threads, batch_size
+
+    def recognize(self, pieces):
+        return [Recognition(self.decode(piece.samples)[0]) for piece in pieces]
 
 
 def run(decoder, audio, size=RATE):
@@ -39,8 +51,8 @@ def run(decoder, audio, size=RATE):
 
 @pytest.mark.parametrize("request_", [Request(), LIVE], ids=["recording", "live"])
 def test_the_cuts_are_the_same_however_the_samples_arrive(request_):
-    audio = np.concatenate([spoken(SENTENCES[:2], 2)[0], *SENTENCES[:8]])
-    results = [run(PieceTranscriber(describe, request_, LENGTHS), audio, size) for size in (7, 160, 48_000, len(audio))]
+    audio = np.concatenate([spoken(SENTENCES[:2], 2)[0], *SENTENCES])
+    results = [run(PieceTranscriber(Model(), request_), audio, size) for size in (7, 160, 48_000, len(audio))]
     assert len(results[0]) > 3
     assert all(result == results[0] for result in results)
 
@@ -57,7 +69,7 @@ def test_every_sample_is_in_exactly_one_piece():
 @pytest.mark.parametrize("request_", [Request(), LIVE], ids=["recording", "live"])
 def test_each_of_twenty_sentences_is_whole_in_a_piece_of_its_own(request_, gain, noise):
     audio, spans = spoken([SENTENCES[0]] * 20, 3, noise)
-    segments = run(PieceTranscriber(describe, request_, LENGTHS, gated=True), audio * gain)
+    segments = run(PieceTranscriber(Model(), request_), audio * gain)
     assert len(segments) == 20
     for segment, (start, end) in zip(segments, spans, strict=True):
         assert start - 0.5 < segment.start < start - 0.2
@@ -66,38 +78,38 @@ def test_each_of_twenty_sentences_is_whole_in_a_piece_of_its_own(request_, gain,
 
 def test_long_speech_is_cut_between_sentences():
     audio, spans = spoken(SENTENCES * 2, 0.3)
-    cuts = [segment.end for segment in run(PieceTranscriber(describe, Request(), LENGTHS), audio)]
+    cuts = [segment.end for segment in run(PieceTranscriber(Model(), Request()), audio)]
     assert len(cuts) > 3
     assert not [cut for cut in cuts for start, end in spans if start + 0.05 < cut < end - 0.05]
 
 
 def test_sound_with_no_pause_is_cut_near_the_preferred_length():
-    audio = np.random.default_rng(0).standard_normal(90 * RATE, np.float32) / 10
-    segments = run(PieceTranscriber(describe, Request(), LENGTHS), audio)
+    audio, cutter = np.random.default_rng(0).standard_normal(90 * RATE, np.float32) / 10, PauseCutter(LENGTHS, 1.5)
+    segments = cutter.feed(audio) + cutter.finish()
     assert segments[-1].end == 90
     assert all(11 < segment.end - segment.start < 13 for segment in segments[:-1])
 
 
 def test_a_clip_within_the_longest_length_stays_whole():
     audio = np.concatenate(SENTENCES)[: 19 * RATE]
-    assert run(PieceTranscriber(describe, Request(), LENGTHS), audio) == describe(audio)
+    assert run(PieceTranscriber(Model(), Request()), audio) == describe(audio)
 
 
 @pytest.mark.parametrize("pause", [0.4, 0.6, 2.0])
 def test_a_live_stream_answers_once_the_pause_has_lasted(pause):
     audio, [(_, end)] = spoken(SENTENCES[:1], 3)
-    decoder = PieceTranscriber(describe, Request(live=True, endpoint_silence=pause), LENGTHS, gated=True)
+    decoder = PieceTranscriber(Model(), Request(live=True, endpoint_silence=pause))
     answered = [at / RATE for at in range(0, len(audio), 160) if decoder.accept(audio[at : at + 160])]
     assert answered == [pytest.approx(end + pause, abs=0.1)]
 
 
 @pytest.mark.parametrize("count", [0, 1, 160, 800])
 def test_a_tiny_clip_gives_nothing(count):
-    assert run(PieceTranscriber(describe, Request(), LENGTHS), SENTENCES[0][:count]) == []
+    assert run(PieceTranscriber(Model(), Request()), SENTENCES[0][:count]) == []
 
 
 def test_forced_cuts_divide_speech_and_late_ones_are_ignored():
-    decoder = PieceTranscriber(describe, Request(), LENGTHS)
+    decoder = PieceTranscriber(Model(), Request())
     audio = np.concatenate(SENTENCES)[: 6 * RATE]
     for seconds in (2.5, 1.0, 1.0, 99):
         decoder.cut_at(seconds)
@@ -111,10 +123,10 @@ def test_forced_cuts_divide_speech_and_late_ones_are_ignored():
 
 def test_times_move_to_the_streams_clock_and_stay_inside_it():
     def decode(samples):
-        words = (Word("a", 0.25, 30.0, 1.0), Word("b", None, None, 1.0))
+        words = (Word("a" * 30, 0.25, 30.0, 1.0), Word("b", None, None, 1.0))
         return [Segment("a b", 0.25, 30.0, words=words, tokens=(Token(1, "a", 0.25, 0.0),)), Segment("", 0, 0)]
 
-    decoder = PieceTranscriber(decode, Request(), LENGTHS)
+    decoder = PieceTranscriber(Model(decode), Request())
     decoder.cut_at(1)
     _, last = run(decoder, SENTENCES[0][: 2 * RATE])
     assert (last.start, last.end, last.tokens[0].start) == (1.25, 2, 1.25)
@@ -122,7 +134,7 @@ def test_times_move_to_the_streams_clock_and_stay_inside_it():
 
 
 def test_the_clock_is_exact_past_two_to_the_31_samples():
-    decoder = PieceTranscriber(describe, Request(), LENGTHS)
+    decoder = PieceTranscriber(Model(), Request())
     decoder._cutter._first_frame = 40 * 3600 * 100
     [segment] = run(decoder, SENTENCES[0][: 2 * RATE])
     assert (segment.start, segment.end) == (144_000, 144_002)
@@ -138,14 +150,14 @@ def test_threads_give_the_same_segments_in_order():
             both_started.wait()
         return describe(samples)
 
-    threaded = run(PieceTranscriber(decode, Request(), LENGTHS, threads=2), audio)
-    assert threaded == run(PieceTranscriber(describe, Request(), LENGTHS), audio)
+    threaded = run(PieceTranscriber(Model(decode, threads=2, batch_size=2), Request()), audio)
+    assert threaded == run(PieceTranscriber(Model(), Request()), audio)
 
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_memory_is_flat(threads):
     minute = np.resize(np.concatenate(SENTENCES), 60 * RATE)
-    decoder = PieceTranscriber(describe, Request(), LENGTHS, threads=threads)
+    decoder = PieceTranscriber(Model(threads=threads), Request())
     tracemalloc.start()
     try:
         for _ in range(20):
@@ -154,3 +166,55 @@ def test_memory_is_flat(threads):
         assert tracemalloc.get_traced_memory()[1] < 12e6  # Of 77 MB fed.
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("interruption", [KeyboardInterrupt, MemoryError])
+@pytest.mark.parametrize("size", [320, 60 * RATE])
+def test_a_stream_goes_on_after_an_interrupted_feed_and_loses_nothing(interruption, size):
+    audio, calls = np.concatenate([spoken(SENTENCES[:4], 2)[0], silence(25)]), itertools.count()
+
+    def decode(samples):
+        if next(calls) == 1:
+            raise interruption
+        return describe(samples)
+
+    stream, segments = PieceTranscriber(Model(decode), LIVE), []
+    for at in range(0, len(audio), size):
+        chunk = audio[at : at + size].copy()
+        with contextlib.suppress(interruption):
+            segments += stream.accept(chunk)
+        chunk[:] = 0
+    assert segments + stream.finish() == run(PieceTranscriber(Model(), LIVE), audio)
+
+
+def test_a_piece_that_always_fails_does_not_hold_up_the_rest():
+    audio = spoken(SENTENCES[:3], 2)[0]
+    first, fatal, last = run(PieceTranscriber(Model(), LIVE), audio)
+
+    def decode(samples):
+        if describe(samples)[0].text == fatal.text:
+            raise RuntimeError
+        return describe(samples)
+
+    stream, segments = PieceTranscriber(Model(decode), LIVE), []
+    for chunk in np.array_split(audio, 200):
+        with contextlib.suppress(RuntimeError):
+            segments += stream.accept(chunk)
+    assert segments + stream.finish() == [first, last]
+
+
+def test_ctrl_c_in_the_middle_of_cutting_loses_no_sample(monkeypatch):
+    audio, cutter, calls = spoken(SENTENCES[:4], 2)[0], PauseCutter(LENGTHS, 1.5), itertools.count()
+    choose_cut = cutter._choose_cut
+
+    def interrupted(frame):
+        if next(calls) == 900:
+            raise KeyboardInterrupt
+        return choose_cut(frame)
+
+    monkeypatch.setattr(cutter, "_choose_cut", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        cutter.feed(audio[: 12 * RATE])
+    pieces = cutter.feed(audio[12 * RATE :]) + cutter.finish()
+    np.testing.assert_array_equal(np.concatenate([piece.samples for piece in pieces]), audio)
+    assert len(pieces) > 4

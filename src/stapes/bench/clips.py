@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from stapes.audio.pauses import FRAME, measure
 from stapes.audio.recording import read_samples
+from stapes.audio.speech import FRAME, Activity
 from stapes.errors import AudioError
 from stapes.protocols import SAMPLE_RATE, Samples
 
@@ -36,7 +36,7 @@ class Clip:
     def utterance(self) -> Samples:
         """Its first seconds, without any silence after them."""
         opening = self.read()[: _UTTERANCE_SECONDS * SAMPLE_RATE]
-        sounding = np.flatnonzero(measure(opening)[1])
+        sounding = np.flatnonzero(Activity(opening).sound)
         return opening[: (sounding[-1] + 1) * FRAME] if len(sounding) else opening
 
 

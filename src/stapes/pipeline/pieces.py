@@ -1,19 +1,20 @@
-"""The decoder of every model that needs a whole piece of speech at once, for recordings and live streams alike."""
+"""The transcriber of every model that needs a whole piece of speech at once, for recordings and live streams alike."""
 
-from collections.abc import Iterable
+from collections import deque
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from stapes.audio.gate import has_speech
-from stapes.audio.pauses import PauseCutter
+from stapes.audio.cutting import PauseCutter
 from stapes.nn.threads import OrderedWork
+from stapes.pipeline.languages import LanguageChooser
+from stapes.pipeline.recognition import Utterance, recognize
 from stapes.protocols import SAMPLE_RATE, Piece, PieceModel, Request, Samples, SpeechModel, Transcriber
 from stapes.results import Segment
 
 DEFAULT_ENDPOINT_SILENCE = 0.8
 _RECORDING_PAUSE = 1.5  # Models skip what follows a long silence, but they gain from context across a short one.
-_SHORTEST_PIECE = SAMPLE_RATE // 10
+_BLOCK = 10 * SAMPLE_RATE  # Bounds the pieces in memory when someone feeds hours at once.
 
 
 def open_transcriber(model: SpeechModel, request: Request) -> Transcriber:
@@ -22,62 +23,98 @@ def open_transcriber(model: SpeechModel, request: Request) -> Transcriber:
 
 
 class PieceTranscriber:
-    """Cuts audio at pauses, has the model recognise each piece, and puts the results on the stream's clock."""
+    """Cuts audio at pauses, recognises the pieces, and settles the language of each utterance.
+
+    Work leaves one queue only once it is in the next, so the call after an interrupted one carries on from there.
+    """
 
     def __init__(self, model: PieceModel, request: Request) -> None:
-        pause = request.endpoint_silence
-        if pause is None:
-            pause = DEFAULT_ENDPOINT_SILENCE if request.live else _RECORDING_PAUSE
-        self._cutter = PauseCutter(model.lengths, pause, eager=request.live)
-        self._model, self._request = model, request
-        self._work = OrderedWork[list[Segment]](1 if request.live else model.threads)
+        pause = request.endpoint_silence or (DEFAULT_ENDPOINT_SILENCE if request.live else _RECORDING_PAUSE)
+        self._model = model
+        self._batch_size = 1 if request.live else model.batch_size
+        self._uncut: deque[Samples] = deque()
+        self._cutter = PauseCutter(model.lengths, pause, live=request.live)
+        self._pieces: list[Piece] = []
+        self._failed_before = False
+        self._batches = OrderedWork[tuple[list[Utterance], float]](1 if request.live else model.threads)
+        self._recognized_until = 0.0
+        self._languages = LanguageChooser(live=request.live)
+        self._segments: list[Segment] = []
 
     @property
-    def language(self) -> str | None:
-        return getattr(self._model, "language", self._request.language)
+    def speaking(self) -> bool:
+        return self._cutter.speaking
 
     @property
     def settled(self) -> float:
-        """In a live stream, the time before which every segment has been returned."""
-        return self._cutter.held_from
+        """The time before which every segment has been returned."""
+        waiting = self._languages.waiting
+        return waiting[0].piece.start if waiting else self._recognized_until
 
     def cut_at(self, seconds: float) -> None:
         """Let no segment span this time, such as a change of speaker. Call this before the audio there is accepted."""
         self._cutter.cut_at(seconds)
 
     def accept(self, samples: Samples) -> list[Segment]:
-        return self._decode_all(self._cutter.feed(samples))
+        self._uncut.extend(samples[start : start + _BLOCK] for start in range(0, len(samples), _BLOCK))
+        try:
+            self._cut_and_recognize()
+        except BaseException:
+            self._uncut = deque(block.copy() for block in self._uncut)  # They are views of the caller's array.
+            raise
+        return self._take_segments(at_end=False)
 
     def finish(self) -> list[Segment]:
-        return [*self._decode_all(self._cutter.finish()), *chain.from_iterable(self._work.finish())]
+        self._cut_and_recognize()
+        self._pieces += self._cutter.finish()
+        while self._pieces:
+            self._start_batch()
+        self._collect(self._batches.finish())
+        return self._take_segments(at_end=True)
 
     def abandon(self) -> None:
-        self._work.abandon()
+        self._batches.abandon()
 
-    def _decode_all(self, pieces: Iterable[Piece]) -> list[Segment]:
-        segments: list[Segment] = []
-        for piece in pieces:
-            segments += chain.from_iterable(self._work.add(partial(self.decode_piece, piece)))
-        return segments
-
-    def decode_piece(self, piece: Piece) -> list[Segment]:
+    def decode_again(self, piece: Piece) -> list[Segment]:
         """Decode any stretch of the stream's audio, now."""
-        if len(piece.samples) < _SHORTEST_PIECE or not has_speech(piece.samples):
-            return []
-        return [
-            _on_stream_clock(found.segment, piece) for found in self._model.recognize([piece]) if found.segment.text
-        ]
+        return [utterance.segment for utterance in recognize(self._model, [piece])]
 
+    def _cut_and_recognize(self) -> None:
+        while self._uncut or len(self._pieces) >= self._batch_size:
+            if len(self._pieces) >= self._batch_size:
+                self._start_batch()
+                self._choose_languages(at_end=False)
+            else:
+                self._pieces += self._cutter.feed(self._uncut.popleft())
 
-def _on_stream_clock(segment: Segment, piece: Piece) -> Segment:
-    def moved(seconds: float) -> float:
-        return min(round(piece.start + max(seconds, 0), 3), piece.end)
+    def _start_batch(self) -> None:
+        batch = self._pieces[: self._batch_size]
+        try:
+            self._collect(self._batches.add(partial(self._recognize, batch)))
+        except Exception:
+            if self._failed_before:  # A piece that always fails must not hold up the rest for ever.
+                del self._pieces[: len(batch)]
+            self._failed_before = not self._failed_before
+            raise
+        del self._pieces[: len(batch)]
+        self._failed_before = False
 
-    def moved_if_known(seconds: float | None) -> float | None:
-        return None if seconds is None else moved(seconds)
+    def _recognize(self, batch: list[Piece]) -> tuple[list[Utterance], float]:
+        return recognize(self._model, batch), batch[-1].end
 
-    words = (replace(word, start=moved_if_known(word.start), end=moved_if_known(word.end)) for word in segment.words)
-    tokens = (replace(token, start=moved_if_known(token.start)) for token in segment.tokens)
-    return replace(
-        segment, start=moved(segment.start), end=moved(segment.end), words=tuple(words), tokens=tuple(tokens)
-    )
+    def _collect(self, batches: list[tuple[list[Utterance], float]]) -> None:
+        self._languages.waiting.extend(chain.from_iterable(utterances for utterances, _ in batches))
+        self._recognized_until = batches[-1][1] if batches else self._recognized_until
+
+    def _choose_languages(self, *, at_end: bool) -> None:
+        while self._languages.is_due(at_end=at_end):
+            utterance, language = self._languages.waiting[0], self._languages.choose()
+            again = language != utterance.found.segment.language
+            corrected = self.decode_again(replace(utterance.piece, language=language)) if again else []
+            self._segments += corrected or [utterance.segment]
+            self._languages.move_on()
+
+    def _take_segments(self, *, at_end: bool) -> list[Segment]:
+        self._choose_languages(at_end=at_end)
+        segments, self._segments = self._segments, []
+        return segments

@@ -39,3 +39,15 @@ def language_code(language: str) -> str:
 def language_name(code: str) -> str:
     """The English name in lower case, or the code itself if there is none."""
     return _NAMES.get(code, [code])[0]
+
+
+def chinese_script(language: str) -> str | None:
+    """The script that a tag such as "zh-TW" or "zh-Hans" asks for: "Hans", "Hant", "Hant-HK" or none."""
+    if language_code(language) not in ("zh", "yue"):
+        return None
+    subtags = set(re.split("[-_]", language.strip().lower())[1:])
+    if "hans" in subtags or ("hant" not in subtags and subtags & {"cn", "sg"}):
+        return "Hans"
+    if subtags & {"hk", "mo"}:
+        return "Hant-HK"
+    return "Hant" if subtags & {"hant", "tw"} else None

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 
 from stapes.models.whisper._warping import first_frames
 from stapes.models.whisper.alignment import token_times
+from stapes.protocols import Piece
 
 from reference import warping
-from support import RATE
+from support import silence
 
 
 @given(st.integers(0, 999), st.integers(0, 12), st.integers(0, 30), st.booleans())
@@ -28,11 +29,7 @@ def planted(bounds):
 
 
 def sound(seconds, *pauses):
-    time = np.arange(round(seconds * RATE)) / RATE
-    samples = (np.sin(2000 * time) * np.sin(15 * time) ** 2).astype(np.float32)
-    for start, end in pauses:
-        samples[round(start * RATE) : round(end * RATE)] = 0
-    return samples
+    return Piece(silence(seconds), 0, pauses=pauses)
 
 
 def test_a_planted_alignment_comes_back():

@@ -1,6 +1,6 @@
 import pytest
 
-from stapes.models.whisper.filters import Signs, deserves_full_window, is_invented, prompt_did_harm
+from stapes.models.whisper.filters import Signs, is_invented, prompt_did_harm, stumbled
 from stapes.search.seq2seq.search import Hypothesis
 from stapes.text.vocabulary import Vocabulary
 
@@ -10,42 +10,37 @@ def text(tokens, logprob, **flags):
 
 
 @pytest.mark.parametrize(
-    ("n_tokens", "logprob", "signs", "seconds", "invented"),
+    ("n_tokens", "logprob", "signs", "invented"),
     [
-        pytest.param(20, -1.2, Signs(0.7, 0), 8, True, id="OpenAI's rule"),
-        pytest.param(20, -0.8, Signs(0.7, 0), 8, False, id="speech in noise"),
-        pytest.param(20, -1.2, Signs(0.3, 0.9), 8, False, id="speech after music"),
-        pytest.param(1, -1.5, Signs(0.3, 0.9), 8, True, id="Music"),
-        pytest.param(3, -0.8, Signs(0.8, 0.4), 5, True, id="a phrase for a room"),
-        pytest.param(3, -0.3, Signs(0.8, 0.4), 15, False, id="a phrase clearly said"),
-        pytest.param(1, -1.3, Signs(0.4, 0.1), 3, False, id="one unsure word"),
-        pytest.param(3, -1.4, Signs(0.5, 0.1), 5, True, id="a guess at a murmur"),
-        pytest.param(6, -0.9, Signs(0.2, 0.2), 18, True, id="a phrase for a long noise"),
+        pytest.param(20, -1.2, Signs(0.7, 0), True, id="OpenAI's rule"),
+        pytest.param(20, -0.8, Signs(0.7, 0), False, id="speech in noise"),
+        pytest.param(20, -1.2, Signs(0.3, 0.9), False, id="speech after music"),
+        pytest.param(1, -1.5, Signs(0.3, 0.9), True, id="Music"),
+        pytest.param(3, -0.3, Signs(0.8, 0.4), False, id="a phrase clearly said"),
+        pytest.param(1, -1.3, Signs(0.4, 0.1), False, id="one unsure word"),
+        pytest.param(3, -1.4, Signs(0.6, 0.3), True, id="a guess at a murmur"),
     ],
 )
-def test_invented_text(n_tokens, logprob, signs, seconds, invented):
-    assert is_invented(text(range(n_tokens), logprob), signs, seconds, Vocabulary(["▁word"] * n_tokens)) == invented
+def test_invented_text(n_tokens, logprob, signs, invented):
+    assert is_invented(text(range(n_tokens), logprob), signs, Vocabulary(["▁word"] * n_tokens)) == invented
 
 
 @pytest.mark.parametrize(("signs", "invented"), [(Signs(0.5, 0.5), True), (Signs(0.3, 0.2), False)])
 def test_thank_you_is_invented_however_sure_unless_someone_seems_to_speak(signs, invented):
-    assert is_invented(text(range(3), -0.3), signs, 5, Vocabulary(["▁Thank", "▁you", "."])) == invented
+    assert is_invented(text(range(3), -0.3), signs, Vocabulary(["▁Thank", "▁you", "."])) == invented
 
 
 @pytest.mark.parametrize(
-    ("found", "no_speech", "seconds", "retried"),
+    ("found", "expected"),
     [
-        pytest.param(text(range(20), -0.2), 0, 8, False, id="sure"),
-        pytest.param(text(range(20), -0.8), 0.2, 8, False, id="speech in noise"),
-        pytest.param(text(range(4), -0.9), 0.7, 5, True, id="perhaps invented"),
-        pytest.param(text(range(2), -0.8), 0.7, 1, False, id="one word"),
-        pytest.param(text(range(20), -0.2, looped=True), 0, 8, True, id="looped"),
-        pytest.param(text([*range(8)] * 2, -0.2), 0, 8, True, id="written twice"),
-        pytest.param(text([*range(40), *range(5)], -0.2), 0, 15, False, id="a phrase repeated"),
+        pytest.param(text(range(20), -0.8), False, id="unsure"),
+        pytest.param(text(range(20), -0.2, looped=True), True, id="looped"),
+        pytest.param(text([*range(8)] * 2, -0.2), True, id="written twice"),
+        pytest.param(text([*range(40), *range(5)], -0.2), False, id="a phrase repeated"),
     ],
 )
-def test_second_attempts(found, no_speech, seconds, retried):
-    assert deserves_full_window(found, Signs(no_speech, 0), seconds) == retried
+def test_stumbling(found, expected):
+    assert stumbled(found) == expected
 
 
 @pytest.mark.parametrize(

@@ -32,17 +32,35 @@ def windows(monkeypatch):
 def test_a_sentence_takes_one_short_window(tiny, windows):
     transcript = hear(tiny, HELLO)
     assert (plain(transcript.text), transcript.language) == (SENTENCE, "en")
-    assert all(word.start is None and 0 < word.confidence <= 1 for word in transcript.words)
+    assert all(0 <= word.start <= word.end and 0 < word.confidence <= 1 for word in transcript.words)
     assert (tiny.info.precision, tiny.info.fallback_reason, len(tiny.info.languages)) == ("int8", None, 99)
     [frames] = windows
     assert frames < 400
 
 
-def test_a_text_that_does_not_end_is_tried_at_the_full_window_and_marked(tiny, windows):
-    [segment] = hear(tiny, HELLO, options=stapes.AttentionOptions(max_tokens=4)).segments
-    assert windows[1:] == [1500]
-    assert segment.truncated
-    assert plain(segment.text).startswith("this is")
+def test_what_follows_a_token_limit_is_recovered(tiny, caplog):
+    transcript = hear(tiny, HELLO, language="en", options=stapes.AttentionOptions(max_tokens=8))
+    assert plain(transcript.text).startswith("this is a short")
+    assert plain(transcript.text).endswith("recognition")
+    assert not caplog.records
+
+
+def test_a_loss_that_remains_is_marked_and_logged_with_its_time(tiny, caplog):
+    audio = np.concatenate([silence(65), HELLO])
+    first, *_ = hear(tiny, audio, language="en", options=stapes.AttentionOptions(max_tokens=1)).segments
+    assert first.truncated
+    assert "Words may be missing near 0:01:05" in caplog.text
+
+
+@pytest.mark.parametrize("hertz", [1000, 6000])
+def test_speech_under_a_louder_tone_is_heard(tiny, hertz):
+    tone = HELLO.std() * 20**0.5 * np.sin(np.arange(len(HELLO)) * 2 * np.pi * hertz / RATE)
+    assert SENTENCE in plain(hear(tiny, (HELLO + tone) / 2, language="en").text)
+
+
+def test_a_list_of_languages_limits_the_choice(tiny):
+    assert [hear(tiny, HELLO, language=among).language for among in (["de", "English"], ["de"])] == ["en", "de"]
+    assert hear(tiny, HELLO, language=("fr", "de")).segments[0].language in ("fr", "de")
 
 
 @pytest.mark.parametrize("seconds", [0.1, 3, 27.6, 27.8, 29.99, 30])
@@ -87,6 +105,8 @@ def test_hotwords_lose_no_words(tiny, hotword):
         ({"hotwords": [f"word{index}" for index in range(200)]}, "prompt holds 223"),
         ({"translate_to": "de"}, "only to en"),
         ({"language": "yue"}, "does not know"),
+        ({"language": ["en", "yue"]}, "does not know"),
+        ({"language": ["zh-TW", "zh-CN"]}, "several scripts"),
     ],
 )
 def test_what_cannot_be_honoured_raises(tiny, arguments, message):

@@ -34,8 +34,9 @@ class Task:
     translate_to: str | None = None
     beam_size: int = 1
     hotwords: tuple[str, ...] = ()
-    word_times: bool = False
     options: AttentionOptions = AttentionOptions()  # noqa: RUF009 (it is frozen)
+    languages: tuple[str, ...] = ()
+    """Those to detect among. Empty allows all."""
 
 
 def check_request(request: Request, info: ModelInfo, abilities: Abilities) -> Task:
@@ -47,23 +48,17 @@ def check_request(request: Request, info: ModelInfo, abilities: Abilities) -> Ta
         raise ArgumentError(f"{name} takes no hotwords; leave them out, or use a Zipformer or Whisper")
     if any(weight is not None for weight in request.hotwords.values()):
         raise ArgumentError(f"{name} reads hotwords as a prompt and cannot weigh them; give the phrases alone")
-    language = _check_language(request.language, info.languages, abilities)
+    language = request.language
+    if language is None and not abilities.detects_language:
+        raise ArgumentError(f"{name} cannot detect the language; set language to one of {', '.join(info.languages)}")
     return Task(
         language,
         _check_translation(language, request.translate_to, abilities),
         beam_size,
         tuple(request.hotwords),
-        bool(request.word_times),
         _check_options(request.options, abilities),
+        request.languages,
     )
-
-
-def _check_language(language: str | None, known: tuple[str, ...], abilities: Abilities) -> str | None:
-    if language is None and len(known) == 1:
-        return known[0]
-    if language is None and not abilities.detects_language:
-        raise ArgumentError(f"{abilities.name} cannot detect the language; set language to one of {', '.join(known)}")
-    return language
 
 
 def _check_translation(language: str | None, target: str | None, abilities: Abilities) -> str | None:

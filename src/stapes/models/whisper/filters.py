@@ -7,15 +7,13 @@ from stapes.search.seq2seq.search import Hypothesis
 from stapes.text.segments import decode_text
 from stapes.text.vocabulary import Vocabulary
 
-_POSSIBLE, _EVEN, _LIKELY, _VERY_LIKELY = 0.3, 0.5, 0.6, 0.8
-_UNSURE_LOGPROB, _LOST_LOGPROB = -0.6, -1.0
+_EVEN, _LIKELY, _VERY_LIKELY = 0.5, 0.6, 0.7
+_LOST_LOGPROB, _GUESSED_LOGPROB = -1.0, -1.7
 _PHRASE_TOKENS = 8
 # Whisper learnt these from the ends of videos, and writes them for noise with confidence.
 _STOCK_PHRASES = {b"you", b"thankyou", b"thankyouverymuch", b"thanksforwatching", b"thankyouforwatching"}
 _REPEAT_TOKENS = 4
 _LEAST_NOVELTY = 0.9  # The share of such runs that are new. People repeat a phrase now and then.
-_FEW_WORDS_SECONDS, _LONG_SECONDS = 2.5, 10
-_SPARSE_TOKENS_PER_SECOND = 0.75
 _RESPELLING_BYTES, _RESPELLING_SHARE = 4, 0.05  # How much shorter other spellings may make a text.
 
 
@@ -32,28 +30,17 @@ class Signs:
         return self.no_speech + (1 - self.no_speech) * self.description
 
 
-def is_invented(found: Hypothesis, signs: Signs, seconds: float, vocabulary: Vocabulary) -> bool:
-    """OpenAI's no-speech rule, and stricter ones for the short phrases that slip through it."""
+def is_sure(found: Hypothesis, signs: Signs) -> bool:
+    """Whether Whisper heard someone speak. It is never sure of a single word's spelling, so that counts for little."""
+    return bool(signs.no_words < _EVEN and found.mean_logprob > _GUESSED_LOGPROB)
+
+
+def is_invented(found: Hypothesis, signs: Signs, vocabulary: Vocabulary) -> bool:
+    """OpenAI's no-speech rule, with its like for the short phrases that slip through it."""
     if signs.no_words > _LIKELY and _letters(decode_text(vocabulary, found.tokens)) in _STOCK_PHRASES:
         return True
-    if found.mean_logprob >= _UNSURE_LOGPROB:
-        return False
-    if seconds >= _LONG_SECONDS and len(found.tokens) < _SPARSE_TOKENS_PER_SECOND * seconds:
-        return signs.no_words > _POSSIBLE  # Pieces end at pauses, so all this sound gave only a few unsure words.
-    lost = found.mean_logprob <= _LOST_LOGPROB
-    if len(found.tokens) <= _PHRASE_TOKENS:
-        return signs.no_words > (_EVEN if lost else _VERY_LIKELY)
-    return lost and signs.no_speech > _LIKELY
-
-
-def deserves_full_window(found: Hypothesis, signs: Signs, seconds: float) -> bool:
-    """Whether pooling the padding may have harmed this text, or it comes close to being taken for invented.
-
-    Speech that is merely hard to make out is no clearer in the full window.
-    """
-    # A word or two are unsure in any window, if only of their capitals and full stop.
-    unsure = found.mean_logprob < _UNSURE_LOGPROB and seconds > _FEW_WORDS_SECONDS
-    return _stumbled(found) or (unsure and len(found.tokens) <= _PHRASE_TOKENS and signs.no_words > _LIKELY)
+    doubted = signs.no_words > _VERY_LIKELY if len(found.tokens) <= _PHRASE_TOKENS else signs.no_speech > _LIKELY
+    return doubted and found.mean_logprob <= _LOST_LOGPROB
 
 
 def prompt_did_harm(prompted: Hypothesis, plain: Hypothesis, hotwords: Sequence[str], vocabulary: Vocabulary) -> bool:
@@ -62,10 +49,11 @@ def prompt_did_harm(prompted: Hypothesis, plain: Hypothesis, hotwords: Sequence[
     shorter = len(before) - len(after) > max(_RESPELLING_BYTES, _RESPELLING_SHARE * len(before))
     skipped = any(after.count(phrase) < before.count(phrase) for phrase in map(_letters, hotwords) if phrase)
     emptied = bool(before) and not after
-    return shorter or emptied or skipped or (_stumbled(prompted) and not _stumbled(plain))
+    return shorter or emptied or skipped or (stumbled(prompted) and not stumbled(plain))
 
 
-def _stumbled(found: Hypothesis) -> bool:
+def stumbled(found: Hypothesis) -> bool:
+    """Whether the text repeats itself. Whisper loses count, also of what was really said several times."""
     runs = [found.tokens[at : at + _REPEAT_TOKENS] for at in range(len(found.tokens) - _REPEAT_TOKENS + 1)]
     return found.truncated or len(set(runs)) < _LEAST_NOVELTY * len(runs)
 

@@ -53,7 +53,7 @@ def open_prepared(tree: Tree, settings: LoadSettings) -> Seq2SeqModel:
     translations = {(language, "en") for language in prompts.languages if language != "en" and config.translates}
     abilities = Abilities(config.name, detects_language=config.multilingual, translations=translations, hotwords=True)
     lengths = _POOLED_LENGTHS if pooled else _FULL_LENGTHS
-    return Seq2SeqModel(info, abilities, Whisper(network, prompts, lengths, pooled, hint_script=settings.accelerate))
+    return Seq2SeqModel(info, abilities, Whisper(network, prompts, lengths, pooled, accelerated=settings.accelerate))
 
 
 class WhisperRecipe:

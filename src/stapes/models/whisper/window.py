@@ -17,6 +17,7 @@ from stapes.protocols import Floats, Samples
 
 _MARGIN_FRAMES = 50  # A second of padding is kept as it is.
 _POOLED_FRAMES = 64
+LEAD_IN_FRAMES, _LEAD_OUT_FRAMES = 20, 25
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,13 @@ def features_of(samples: Samples, n_mels: int) -> Floats:
     """[frames, mels] of the piece followed by zeros, up to the first frame that holds nothing but zeros."""
     padding = min(FRAME_LENGTH + HOP, WINDOW_FRAMES * FRAME_SAMPLES - len(samples))
     return scale_for_whisper(log_mel(np.pad(samples, (0, padding)), replace(WHISPER, n_mels=n_mels)))
+
+
+def framed_as_a_clip(features: Floats) -> Floats:
+    """A few words are heard far better with silence on either side, and then the zeros that OpenAI's code pads with."""
+    silence = features[-1:]
+    before, after = silence.repeat(2 * LEAD_IN_FRAMES, axis=0), silence.repeat(2 * _LEAD_OUT_FRAMES, axis=0)
+    return np.concatenate([before, features, after, np.zeros_like(silence)])
 
 
 def make_window(features: Floats, *, pooled: bool) -> Window:

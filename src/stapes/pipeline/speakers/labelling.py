@@ -39,10 +39,6 @@ class _Labeller:
         self._waiting: deque[Segment] = deque()
         self._partial: Segment | None = None
 
-    @property
-    def language(self) -> str | None:
-        return self._transcriber.language
-
     def accept(self, samples: Samples) -> list[Segment]:
         self._hear(self._activity.accept(samples))
         decoded = self._decode(samples)
@@ -134,8 +130,11 @@ class _CutAfterDecoding(_Labeller):
 
     def _without_word_times(self, segment: Segment) -> list[Segment]:
         changes = self._floor.changes(segment.start + _SHORTEST_PART, segment.end - _SHORTEST_PART)
-        pieces = [self._audio.piece(start, end) for start, end in pairwise([segment.start, *changes, segment.end])]
-        parts = [part for piece in pieces for part in self._transcriber.decode_piece(piece)] if changes else []
+        pieces = [
+            replace(self._audio.piece(start, end), language=segment.language)
+            for start, end in pairwise([segment.start, *changes, segment.end])
+        ]
+        parts = [part for piece in pieces for part in self._transcriber.decode_again(piece)] if changes else []
         return [self._as_a_whole(part) for part in parts or [segment]]
 
 
@@ -173,4 +172,5 @@ def _as_one_partial(segments: list[Segment]) -> Segment:
         truncated=any(segment.truncated for segment in segments),
         words=tuple(word for segment in segments for word in segment.words),
         tokens=tuple(token for segment in segments for token in segment.tokens),
+        language=segments[-1].language,
     )

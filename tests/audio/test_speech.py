@@ -3,9 +3,13 @@ import json
 import numpy as np
 import pytest
 
-from stapes.audio.gate import has_speech
+from stapes.audio.speech import Activity, SpeechDetector
 
-from support import RATE, SPEECH, clips, read_flac, silence
+from support import RATE, SPEECH, clips, read_flac, silence, trimmed
+
+
+def has_speech(samples, certainty=0.9):
+    return Activity(samples).has_voice(certainty)
 
 
 def noise(seconds, level):
@@ -25,7 +29,7 @@ def test_speech_passes_in_noise_as_loud_as_itself():
 def test_a_single_word_passes():
     for row in map(json.loads, (SPEECH / "manifest.jsonl").read_text().splitlines()):
         start, end = max(row["word_times"], key=lambda times: times[1] - times[0])
-        assert has_speech(read_flac(SPEECH / row["audio"])[round(start * RATE) : round(end * RATE)]), row["audio"]
+        assert has_speech(read_flac(SPEECH / row["audio"])[round(start * RATE) : round(end * RATE)], 0.3), row["audio"]
 
 
 def test_quiet_speech_passes_after_a_bang():
@@ -47,9 +51,31 @@ def test_quiet_speech_passes_after_a_bang():
     ids=["nothing", "zeros", "offset", "faint noise", "loud noise", "hum", "microphone switched on", "click"],
 )
 def test_silence_and_noise_are_stopped(sound):
-    assert not has_speech(sound)
+    assert not has_speech(sound, 0.3)
 
 
 def test_every_real_recording_of_speech_passes_at_minus_30_db(test_data):
     for clip in clips(test_data / "audio/english") + clips(test_data / "audio/multilingual"):
         assert has_speech(clip.samples * 0.03), clip.path.name
+
+
+@pytest.mark.parametrize("hertz", [50, 1000, 6000])
+def test_speech_stands_out_from_a_steady_tone_that_is_louder(hertz):
+    speech = trimmed(clips()[0].samples)
+    audio = np.concatenate([silence(2), speech, silence(2)]) / 4
+    audio += noise(len(audio) / RATE, 1e-4)
+    audio += (speech.std() * 10**0.5 / 4 * 2**0.5) * np.sin(np.arange(len(audio)) * 2 * np.pi * hertz / RATE)
+    (_, start), *_, (end, _) = Activity(audio).pauses(1)
+    assert (start, end) == pytest.approx((2, 2 + len(speech) / RATE), abs=0.15)
+
+
+def test_a_stream_has_the_same_frames_however_the_samples_arrive():
+    audio = np.concatenate([noise(1, 1e-3), clips()[0].samples, noise(1, 1e-3)])
+    results = []
+    for size in (7, 160, 5000):
+        detector = SpeechDetector(voices=True)
+        results.append([frame for at in range(0, len(audio), size) for frame in detector.feed(audio[at : at + size])])
+    assert results[0] == results[1] == results[2]
+    assert len(results[0]) == len(audio) // 160
+    voiced = np.flatnonzero([frame.voice for frame in results[0]]) / 100
+    assert 1 < voiced[0] < voiced[-1] < len(audio) / RATE - 0.9

@@ -1,0 +1,142 @@
+"""Cutting audio into pieces at pauses.
+
+Every sample belongs to exactly one piece: the detector decides where to cut, never what to drop. A long quiet stretch
+becomes a piece of its own, so that the pieces around it begin and end near their speech.
+"""
+
+import heapq
+
+import numpy as np
+
+from stapes.audio.speech import FRAME, FRAMES_PER_SECOND, Frame, SpeechDetector, best_dip, frames_in
+from stapes.protocols import Piece, PieceLengths, Samples
+
+# In frames of 10 ms.
+_MARGIN = 40  # Quiet kept beside speech, for its soft first and last sounds.
+_LIVE_MARGIN = 25  # After speech in a stream. The piece is known this far into a pause, and can be decoded early.
+_VOICE_MARGIN = 150  # Before a voice that rises out of other sound, for the detector notices that late.
+_SHORTEST_QUIET_PIECE = 100
+_BREATH = 30
+
+_DECIBELS_PER_PREFERRED_LENGTH = 8  # How much quieter a cut must be to justify its distance from the preferred one.
+_FRAME_BYTES = FRAME * np.dtype(np.float32).itemsize
+
+
+class PauseCutter:
+    """Ends a piece after `pause` seconds of quiet, or at the best dip once it is as long as it may be.
+
+    It decides frame by frame, so the cuts are the same however the samples arrive. If it is `live`, other sound after
+    a voice counts as quiet, and a piece that has reached its preferred length ends at the next breath.
+    """
+
+    def __init__(self, lengths: PieceLengths, pause: float, *, live: bool = False) -> None:
+        self._preferred, self._longest = frames_in(lengths.preferred), frames_in(lengths.longest)
+        self._pause = max(frames_in(pause), 1)
+        self._breath = min(self._pause, _BREATH) if live else self._pause
+        self._margin = min(self._pause, _LIVE_MARGIN if live else _MARGIN)
+        self._live = live
+        self._audio = bytearray()  # The open piece's. It grows at one end and shrinks at the other without copying.
+        self._first_frame = 0
+        self._forced: list[int] = []
+        self._cut: list[Piece] = []
+        self._start_detecting()
+
+    def _start_detecting(self) -> None:
+        self._detector = SpeechDetector(voices=self._live)
+        self._n_detected = 0  # Bytes of `_audio`.
+        self._levels: list[float] = []
+        self._sound_end = self._voice_end = 0  # In frames of the open piece; 0 while it has none.
+        self._since_voice = self._pause
+        self._detecting = False
+
+    @property
+    def held_from(self) -> float:
+        """The time at which the open piece starts."""
+        return self._first_frame / FRAMES_PER_SECOND
+
+    @property
+    def speaking(self) -> bool:
+        """In a live stream, whether a voice has been heard since the last pause that was long enough."""
+        return self._since_voice < self._pause
+
+    @property
+    def in_pause(self) -> bool:
+        """Whether `utterance` is the piece that will be cut if no more speech comes."""
+        return len(self._levels) >= self._speech_end + self._margin
+
+    def utterance(self) -> Piece | None:
+        """What has been said in the open piece so far, if a voice has been heard in it."""
+        if not self._voice_end:
+            return None
+        return self._piece(min(self._speech_end + self._margin, len(self._levels)) * _FRAME_BYTES)
+
+    def cut_at(self, seconds: float) -> None:
+        """Also cut at this time, unless the audio there has already left in a piece."""
+        heapq.heappush(self._forced, frames_in(seconds))
+
+    def feed(self, samples: Samples) -> list[Piece]:
+        """Return the pieces that these samples complete."""
+        self._audio += samples.data
+        if self._detecting:  # Ctrl-C stopped the last call halfway, so the open piece is judged afresh.
+            self._start_detecting()
+        if len(self._audio) // _FRAME_BYTES == self._n_detected // _FRAME_BYTES:
+            return []
+        self._detecting = True
+        unheard, self._n_detected = np.frombuffer(self._audio[self._n_detected :], np.float32), len(self._audio)
+        for frame in self._detector.feed(unheard):
+            self._levels.append(frame.level)
+            if self._forced:
+                self._force_cuts()
+            if n_frames := self._choose_cut(frame):
+                self._take(n_frames)
+        pieces, self._cut, self._detecting = self._cut, [], False
+        return pieces
+
+    def finish(self) -> list[Piece]:
+        """Return what is left."""
+        self._force_cuts()
+        rest = [self._piece(len(self._audio))] if self._audio else []
+        pieces, self._cut, self._audio, self._since_voice = self._cut + rest, [], bytearray(), self._pause
+        return pieces
+
+    @property
+    def _speech_end(self) -> int:
+        return self._voice_end or self._sound_end
+
+    def _force_cuts(self) -> None:
+        while self._forced and self._forced[0] <= self._first_frame + len(self._levels):
+            if (n_frames := heapq.heappop(self._forced) - self._first_frame) > 0:
+                self._take(n_frames)
+
+    def _choose_cut(self, frame: Frame) -> int:
+        """Note the newest frame, and return the length of the piece that it completes, or 0."""
+        held, lead_in = len(self._levels), 0
+        self._since_voice = 0 if frame.voice else self._since_voice + 1
+        if frame.voice:
+            lead_in, self._voice_end = 0 if self._voice_end else _VOICE_MARGIN, held
+        if frame.sound:
+            lead_in, self._sound_end = lead_in if self._sound_end else _MARGIN, held
+        if lead_in and held >= _SHORTEST_QUIET_PIECE + lead_in:
+            return held - lead_in
+        if end := self._speech_end:
+            if held - end >= self._pause:
+                return end + self._margin
+            if end >= self._preferred and held - self._sound_end >= self._breath:
+                return self._sound_end + self._breath // 2
+        return self._best_dip() if held >= self._longest else 0
+
+    def _best_dip(self) -> int:
+        # The recording may end at once, and what is left should still be worth decoding.
+        earliest, latest = self._preferred // 3, self._longest - self._preferred // 6
+        slope = _DECIBELS_PER_PREFERRED_LENGTH * FRAMES_PER_SECOND / self._preferred
+        return best_dip(np.array(self._levels, np.float32), earliest, latest, self._preferred, slope)
+
+    def _piece(self, n_bytes: int) -> Piece:
+        return Piece(np.frombuffer(self._audio[:n_bytes], np.float32), self._first_frame * FRAME)
+
+    def _take(self, n_frames: int) -> None:
+        self._cut.append(self._piece(n_frames * _FRAME_BYTES))
+        del self._audio[: n_frames * _FRAME_BYTES], self._levels[:n_frames]
+        self._first_frame += n_frames
+        self._n_detected -= n_frames * _FRAME_BYTES
+        self._sound_end, self._voice_end = max(self._sound_end - n_frames, 0), max(self._voice_end - n_frames, 0)
