@@ -53,9 +53,13 @@ def trained_zipformer() -> str:
     return str(public("models/kws-zipformer-gigaspeech-3.3M-mobile-repaired"))
 
 
-def converted_whisper() -> str:
-    """whisper-base for faster-whisper, which downloads its own unless it is given a folder."""
-    return os.environ.get("CT2_WHISPER_BASE", "base")
+def converted_whisper(size: str = "base") -> str:
+    """For faster-whisper, which downloads its own unless it is given a folder."""
+    return str(_within("CT2_WHISPER", size)) if os.environ.get("CT2_WHISPER") else size
+
+
+def exported_whisper(size: str = "base") -> str:
+    return str(_within("OPENVINO_WHISPER", size))
 
 
 def recordings(name: str) -> list[Clip]:

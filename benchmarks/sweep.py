@@ -31,7 +31,7 @@ from benchmarks.data import (
 from benchmarks.servers import STAPES, serving
 from stapes.bench.display import duration, figure
 from stapes.bench.peers import open_engine
-from stapes.bench.setups import PEER_OF_FAMILY, UNTOUCHED, Setup, peer_setup
+from stapes.bench.setups import PEERS_OF_FAMILY, UNTOUCHED, Setup, peer_setup
 from stapes.bench.speed import median_seconds, pieces_of
 from stapes.nn.timing import record_steps
 from stapes.protocols import SAMPLE_RATE, Samples
@@ -151,7 +151,7 @@ class Sweep:
     def _peer(self, model: Any, samples: Samples) -> Job:
         family, ours = model.info.family, Setup(model=self._model, **self._decoding)
         weights = converted_whisper() if family == "whisper" else None
-        peer = open_engine(peer_setup(PEER_OF_FAMILY.get(family, UNTOUCHED), ours, model.info, weights))
+        peer = open_engine(peer_setup(PEERS_OF_FAMILY.get(family, [UNTOUCHED])[0], ours, model.info, weights))
         return partial(peer.run, samples, None)
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from stapes.errors import ArgumentError, ModelError
 from stapes.protocols import SAMPLE_RATE, Samples
 
 _HOP = SAMPLE_RATE // 100
+_WHISPER_WINDOW = 30 * SAMPLE_RATE
 _SPARE_FRAMES = 2  # A frame reaches past its hop, and sherpa-onnx waits for one frame more than a chunk needs.
 
 
@@ -109,10 +111,35 @@ class FasterWhisper(Engine):
         return "".join(segment.text for segment in segments)
 
 
+class FasterWhisperBatched(FasterWhisper):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._model = import_module("faster_whisper").BatchedInferencePipeline(self._model)
+
+
+class OpenVino(Engine):
+    def __init__(self, setup: Setup) -> None:
+        os.environ.setdefault("CI", "true")  # That keeps its telemetry off.
+        genai = import_module("openvino_genai")
+        self.version = genai.__version__.partition("-")[0]
+        self.precision = "int8" if Path(setup.model, "openvino_config.json").exists() else "float32"
+        self._pipeline = genai.WhisperPipeline(setup.model, "CPU", INFERENCE_NUM_THREADS=setup.threads)
+        self._arguments: dict[str, Any] = {"num_beams": setup.beam_size or 1}
+        if setup.language and self._pipeline.get_generation_config().is_multilingual:
+            self._arguments["language"] = f"<|{setup.language}|>"
+
+    def run(self, samples: Samples, language: str | None) -> str:
+        """It needs time tokens to move from one window to the next."""
+        is_long = len(samples) > _WHISPER_WINDOW
+        return str(self._pipeline.generate(samples, return_timestamps=is_long, **self._arguments).texts[0])
+
+
 PEER_ENGINES: dict[str, Callable[[Setup], Engine]] = {
     "sherpa-onnx": SherpaOnnx,
     "onnx-asr": OnnxAsr,
     "faster-whisper": FasterWhisper,
+    "faster-whisper-batched": FasterWhisperBatched,
+    "openvino-genai": OpenVino,
 }
 
 

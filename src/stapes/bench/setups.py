@@ -15,10 +15,14 @@ if TYPE_CHECKING:
 
 UNTOUCHED: Final = "untouched"
 """The published graphs as they are, run by stapes with `accelerate=False`."""
-PEER_OF_FAMILY: Final = {"zipformer": "sherpa-onnx", "canary": "onnx-asr", "whisper": "faster-whisper"}
+PEERS_OF_FAMILY: Final = {
+    "zipformer": ("sherpa-onnx",),
+    "canary": ("onnx-asr",),
+    "whisper": ("faster-whisper", "faster-whisper-batched", "openvino-genai"),
+}
 PRECISIONS: Final = ("float32", "int8")
 """stapes itself, in the precision that it is not being measured in."""
-PEERS: Final = (*PEER_OF_FAMILY.values(), UNTOUCHED, *PRECISIONS)
+PEERS: Final = (*dict.fromkeys(peer for peers in PEERS_OF_FAMILY.values() for peer in peers), UNTOUCHED, *PRECISIONS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,15 +64,20 @@ def peer_setup(peer: str, ours: Setup, info: ModelInfo, peer_model: str | None =
         return replace(ours, label=f"stapes {peer}", precision=cast("Precision", peer))
     if peer == UNTOUCHED:
         return replace(ours, engine=peer, label=peer, accelerate=False)
-    if PEER_OF_FAMILY.get(info.family) != peer:
-        choices = " or ".join(filter(None, [PEER_OF_FAMILY.get(info.family), UNTOUCHED]))
+    if peer not in (possible := PEERS_OF_FAMILY.get(info.family, ())):
+        choices = " or ".join([*possible, UNTOUCHED])
         raise ArgumentError(f"{peer} does not run this {info.family} model's files; compare it against {choices}")
-    if find_spec(peer.replace("-", "_")) is None:
-        raise MissingExtraError(f"{peer} is not installed: pip install {peer}")
+    package = peer.removesuffix("-batched")
+    if find_spec(package.replace("-", "_")) is None:
+        raise MissingExtraError(f"{package} is not installed: pip install {package}")
     precision: Precision = "int8" if info.precision == "int8" else "float32"
     setup = replace(ours, engine=peer, label=peer, precision=precision, decoding={})
-    if peer == "faster-whisper":
+    if package == "faster-whisper":
         return replace(setup, model=peer_model or _converted_name(ours.model))
+    if peer == "openvino-genai":
+        if not peer_model:
+            raise ArgumentError("openvino-genai needs these weights exported for OpenVINO; give them as --peer-model")
+        return replace(setup, model=peer_model)
     if peer == "onnx-asr" and (ours.beam_size or 1) > 1:
         raise ArgumentError("onnx-asr has no beam search; leave --beam-size out")
     files = model_files(replace(setup, model=peer_model or ours.model, accelerate=False), info.family)

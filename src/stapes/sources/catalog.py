@@ -25,15 +25,17 @@ class Listing:
     variant: str | None = None
 
 
-def _whisper(size: str, revision: str, megabytes: int, summary: str) -> Listing:
+def _whisper(size: str, revision: str, megabytes: int, summary: str, licence: str = "Apache-2.0") -> Listing:
     name = f"whisper-{size}"
-    return Listing(name, "whisper", f"openai/{name}", revision, "Apache-2.0", megabytes, (), summary)
+    return Listing(name, "whisper", f"openai/{name}", revision, licence, megabytes, (), summary)
 
 
 _LISTINGS = (
     _whisper("tiny", "169d4a4341b33bc18d8881c4b69c2e104e1cc0af", 154, "99 languages; the fastest Whisper"),
     _whisper("base", "e37978b90ca9030d5170a5c07aadb050351a65bb", 293, "99 languages; the default"),
+    _whisper("base.en", "911407f4214e0e1d82085af863093ec0b66f9cd6", 293, "English only"),
     _whisper("small", "973afd24965f72e36ca33b3055d56a652f456b4d", 970, "99 languages; more accurate"),
+    _whisper("large-v3-turbo", "41f01f3fe87f28c78e2fbf8b568835947dd65ed9", 1621, "100 languages; the best", "MIT"),
     Listing(
         name="x-asr-zh-en",
         family="zipformer",
