@@ -50,13 +50,18 @@ class SmallModel:
                 (file if family == "zipformer-offline" else file.with_suffix("").with_suffix(".onnx")).unlink()
 
     def use(self, **settings):
-        """Load the model and run it. Return what it heard."""
+        """Load the model and run it. Return what it heard, which however wrong must be well formed."""
         if self.family == "sortformer":
             diarizer = stapes.load_diarizer(self.folder, threads=1, **settings)
-            return diarizer.diarize(speech_like(3), sample_rate=RATE, latency="1s")
+            turns = diarizer.diarize(speech_like(3), sample_rate=RATE, latency="1s")
+            assert all(0 <= turn.start < turn.end <= 3 for turn in turns)
+            return turns
         recognizer = stapes.load(self.folder, threads=1, **settings)
         options = None if "zipformer" in self.family else stapes.AttentionOptions(max_tokens=8)
-        return recognizer.transcribe(clips()[0].path, language="en", beam_size=2, options=options).text
+        transcript = recognizer.transcribe(clips()[0].path, language="en", beam_size=2, options=options)
+        assert all(0 <= segment.start <= segment.end <= transcript.duration for segment in transcript.segments)
+        assert all(0 <= word.confidence <= 1 for word in transcript.words)
+        return transcript.text
 
 
 @pytest.fixture(params=["zipformer-streaming", "zipformer-offline", "canary", "cohere", "whisper", "sortformer"])

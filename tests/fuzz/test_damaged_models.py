@@ -1,7 +1,6 @@
 """A damaged or odd model, or a damaged prepared form of one, ends in a result or in one of stapes's errors."""
 
 import json
-from contextlib import suppress
 
 import pytest
 
@@ -17,8 +16,22 @@ def test_a_damaged_model_runs_or_is_refused(model, random):
     files = sorted(file for file in model.folder.rglob("*") if file.is_file())
     (file,) = random.choices(files, [5 if file.suffix in (".onnx", ".safetensors") else 1 for file in files])
     damage_file(random, file)
-    with suppress(StapesError):
-        model.use(**random.choice([{}, {}, {"precision": "float32"}, {"precision": "int8"}, {"accelerate": False}]))
+    settings = random.choice([{}, {"precision": "float32"}, {"precision": "int8"}, {"accelerate": False}])
+    heard = heard_or_refused(model, **settings)
+    if heard is not None and settings == {"precision": "float32"} and model.family != "whisper":
+        # The check while preparing lets through only what the published graphs would say, right or wrong.
+        assert heard_or_refused(model, accelerate=False, **settings) in (heard, None)
+
+
+def heard_or_refused(model, **settings):
+    """A refusal is one line that says where the trouble is."""
+    try:
+        return model.use(**settings)
+    except StapesError as error:
+        message = str(error)
+    assert str(model.folder.parent) in message or "the decoder's scores are not numbers" in message
+    assert "\n" not in message
+    return None
 
 
 @seeds(1)
@@ -36,8 +49,7 @@ def test_a_damaged_cache_is_rebuilt_or_refused(model, empty_cache, random):
     for _ in range(2):
         write(intact)
         damage_behind_right_checksums(random, entry)
-        with suppress(StapesError):
-            model.use()
+        heard_or_refused(model)
     file = random.choice(list(intact))
     write(intact | {file: damage_bytes(random, intact[file])})
     assert model.use() == expected
