@@ -65,6 +65,10 @@ class Request:
 class Transcriber(Protocol):
     """All the state of one recording or live stream. Its results do not depend on how the samples are cut."""
 
+    @property
+    def settled(self) -> float:
+        """The time before which every final segment has been returned."""
+
     def accept(self, samples: Samples) -> list[Segment]:
         """Take more audio and keep no reference to it. Return any final segments, then at most one partial."""
 

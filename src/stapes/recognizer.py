@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from stapes.arguments import check_count, check_flag
 from stapes.audio.chunks import Chunk, ChunkConverter
-from stapes.audio.recording import Audio, Progress, Recording
+from stapes.audio.recording import Audio, Channels, Progress, Recording
 from stapes.errors import ArgumentError, AudioError, StreamFinishedError
+from stapes.pipeline.channels import ChannelTranscriber
 from stapes.pipeline.finishing import finish_segments, language_spoken_most
 from stapes.pipeline.pieces import open_transcriber
 from stapes.protocols import SAMPLE_RATE, Request, SpeechModel, Transcriber
@@ -148,6 +149,8 @@ class Recognizer:
         audio: Audio,
         *,
         sample_rate: int | None = None,
+        track: int | str | None = None,
+        channels: Channels = "mix",
         language: str | Sequence[str] | None = None,
         translate_to: str | None = None,
         beam_size: int | None = None,
@@ -163,9 +166,10 @@ class Recognizer:
         `hotwords` are phrases to favour: a list, a mapping to weights, or the `Path` of a file. `progress` is called
         with the seconds done and the total. `options` is a `TransducerOptions` or an `AttentionOptions`. An argument
         that this model cannot honour raises `ArgumentError`. With a `diarizer`, each segment has one speaker, which it
-        and its words carry.
+        and its words carry. With `channels="separate"`, each channel is decoded alone and is a speaker. `track` chooses
+        a file's audio track, by its number from 0 or by its language.
         """
-        recording = Recording(audio, sample_rate, progress)
+        recording = Recording(audio, sample_rate, progress, track=track, channels=channels)
         return self.begin(
             recording,
             language=language,
@@ -180,7 +184,13 @@ class Recognizer:
     def begin(self, recording: Recording, *, diarizer: "Diarizer | None" = None, **decoding: Any) -> Transcription:
         """`transcribe` in steps, so that a server can take turns among recordings and send segments as they come."""
         request = self._with_languages(check_request(live=False, **decoding))
-        return Transcription(recording, self._open(request, diarizer), request)
+        if not recording.separate:
+            return Transcription(recording, self._open(request, diarizer), request)
+        if diarizer is not None:
+            raise ArgumentError("separate channels already tell who spoke; leave out the diarizer, or mix them")
+        if request.word_times is None and self._info.word_times:
+            request = replace(request, word_times=True)  # Or segments start too roughly to be put in order.
+        return Transcription(recording, ChannelTranscriber(self._model, request), request)
 
     def stream(
         self,

@@ -9,13 +9,15 @@ from pathlib import Path
 
 import pytest
 
+from stapes import Segment
 from stapes.cli.batch import plan
 from stapes.cli.ledger import LEDGER
 from stapes.cli.saving import write_whole
 from stapes.errors import StorageError
+from stapes.models.zipformer.streaming import StreamingTranscriber
 from stapes.sources import cache
 
-from support import RATE, STAPES, STREAMING_MODEL, clear_clips, clips, plain
+from support import RATE, ROOT, STAPES, STREAMING_MODEL, clear_clips, clips, plain
 
 ONE, TWO, THREE = clips()[:3]
 TRANSCRIBE = ["transcribe", "--model", str(STREAMING_MODEL)]
@@ -32,9 +34,9 @@ def results(folder="out"):
     return {str(file.relative_to(folder)): plain(file.read_text()) for file in files}
 
 
-def write_wav(path, pcm):
+def write_wav(path, pcm, channels=1):
     with wave.open(str(path), "wb") as wav:
-        wav.setparams((1, 2, RATE, 0, "NONE", ""))
+        wav.setparams((channels, 2, RATE, 0, "NONE", ""))
         wav.writeframes(pcm)
 
 
@@ -49,6 +51,23 @@ def test_json_has_a_line_for_each_file_in_the_order_given(stapes):
     rows = list(map(json.loads, out.splitlines()))
     assert [(row["file"], plain(row["text"])) for row in rows] == [(str(clip.path), clip.text) for clip in chosen]
     assert all(word["start"] < word["end"] for word in rows[0]["segments"][0]["words"])
+
+
+def test_json_gives_each_segment_one_of_the_languages_listed(stapes):
+    out = stapes("transcribe", ROOT / "examples/hello.wav", "-m", "whisper-tiny", "-l", "de, English", "-f", "json")[1]
+    assert [segment["language"] for segment in json.loads(out)["segments"]] == ["en"]
+
+
+def test_separate_channels_are_named_as_speakers(stapes):
+    write_wav("call.wav", b"".join(b"\0\0" + ONE.pcm[n : n + 2] for n in range(0, len(ONE.pcm), 2)), channels=2)
+    assert plain(stapes(*TRANSCRIBE, "call.wav", "--channels", "separate", "--track", 0)[1]) == f"speaker 2 {ONE.text}"
+
+
+def test_lost_words_are_reported_with_their_file_and_time(stapes, monkeypatch):
+    monkeypatch.setattr(StreamingTranscriber, "finish", lambda _: [Segment("and and", 60, 65, truncated=True)])
+    place({"a.flac": ONE, "b.flac": TWO, "c.flac": THREE})
+    _, _, errors = stapes(*TRANSCRIBE, ".", "--jobs", 2, "-f", "srt", "-o", "out")
+    assert sorted(line.split(": ")[2] for line in errors if "0:01:05" in line) == ["a.flac", "b.flac", "c.flac"]
 
 
 def test_a_bad_file_is_reported_and_the_rest_go_on(stapes):

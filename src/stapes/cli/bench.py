@@ -11,7 +11,7 @@ import click
 
 from stapes.bench.setups import PEERS, PRECISIONS, UNTOUCHED, Setup
 from stapes.cli.batch import plan
-from stapes.cli.options import load_arguments, model_options
+from stapes.cli.options import language_option, load_arguments, model_options
 from stapes.cli.saving import check_plot, check_suffix, make_folder, write_whole
 from stapes.cli.terminal import ProgressBar
 from stapes.errors import AudioNotFoundError
@@ -39,7 +39,7 @@ _threads_option = click.option(
 @click.command()
 @click.argument("audio", nargs=-1, type=click.Path(readable=False, path_type=Path))
 @model_options(threads=_threads_option)
-@click.option("-l", "--language", help="The language spoken. Without it Whisper detects it, which takes time.")
+@language_option
 @click.option("--beam-size", type=int, help="The number of hypotheses to keep, in every engine.  [default: 1]")
 @click.option("--latency", type=click.Choice(list(LATENCIES)), help="A diarizer's.  [default: 30s, and 10s when live]")
 @click.option(
@@ -73,12 +73,17 @@ def bench(audio: tuple[Path, ...], json_file: Path | None, picture: Path | None,
         check_plot(picture)
     request = check_request(live=False, language=given["language"], beam_size=given["beam_size"])
     loading = load_arguments(given | {"threads": 1})
+    # Peers take one plain language, so only stapes is told of a choice or a script.
+    decoding = {"language": given["language"]} if request.languages or request.script else {}
+    setup = Setup(
+        **loading, language=request.language, beam_size=request.beam_size, latency=given["latency"], decoding=decoding
+    )
     clips = _clips(audio, given["references"], given["model"])
     for file in saved:
         make_folder(file.parent)
     with closing(ProgressBar([1])) as bar:
         report = benchmark(
-            Setup(**loading, language=request.language, beam_size=request.beam_size, latency=given["latency"]),
+            setup,
             clips,
             threads=given["threads"] or [default_threads()],
             peers=list(dict.fromkeys(given["against"])),

@@ -29,6 +29,11 @@ def _track(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
 
+def _languages(text: str) -> str | tuple[str, ...]:
+    names = tuple(filter(None, map(str.strip, text.split(","))))
+    return names if len(names) > 1 else text.strip(", ")
+
+
 _threads_option = click.option(
     "--threads", type=int, help="Threads for each recording.  [default: the cores, at most 4]"
 )
@@ -60,8 +65,15 @@ diarizer_options = _together(
     ),
     click.option("--max-speakers", type=int, help="Report only the first so many people to speak."),
 )
+language_option = click.option(
+    "-l",
+    "--language",
+    type=_languages,
+    metavar="LANGUAGE,...",
+    help="The language spoken, as a code or a name, or several for Whisper to detect among.",
+)
 decoding_options = _together(
-    click.option("-l", "--language", help="The language spoken, as a code or a name. Whisper can detect it."),
+    language_option,
     click.option("--translate-to", metavar="LANGUAGE", help="Translate, with Whisper or Canary."),
     click.option("--beam-size", type=int, help="The number of hypotheses to keep."),
     click.option("--hotword", multiple=True, metavar="PHRASE", help="Favour a phrase. May be repeated."),

@@ -43,6 +43,13 @@ _LIMITS = CueLimits()
 @click.option("--overwrite", is_flag=True, help="Replace results that exist. Without it, their recordings are skipped.")
 @click.option("-j", "--jobs", type=click.IntRange(1, 256), default=1, help="How many recordings to decode at once.")
 @track_option
+@click.option(
+    "--channels",
+    type=click.Choice(["mix", "separate"]),
+    default="mix",
+    show_default=True,
+    help="With separate, each channel is decoded alone and is a speaker.",
+)
 @model_options()
 @decoding_options
 @click.option("--line-width", default=_LIMITS.width, show_default=True, help="Columns in a line of subtitles.")
@@ -77,10 +84,9 @@ def transcribe(inputs: tuple[Path, ...], formats: tuple[str, ...], jobs: int, **
         given["threads"] = default_threads(jobs)
     decoding = decoding_arguments(given)
     recognizer = load_recognizer(given)
-    timed = any(WRITERS[format].shows_word_times for format in formats)
-    if timed and recognizer.info.word_times:
+    if any(WRITERS[format].shows_word_times for format in formats) and recognizer.info.word_times:
         decoding["word_times"] = True
-    reading = {"track": given["track"]}
+    reading = {name: given[name] for name in ("track", "channels")}
     with closing(ProgressBar([job.size for job in batch])) as bar:
         failures = len(complaints) + _BatchRunner(recognizer, reading, decoding, output, bar).run(batch, jobs)
     if failures and n_inputs > 1:

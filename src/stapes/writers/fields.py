@@ -24,7 +24,8 @@ def transcript_fields(transcript: Transcript) -> dict[str, Any]:
 
 def segment_fields(segment: Segment) -> dict[str, Any]:
     words = [_spoken_fields(word) | {"confidence": rounded(word.confidence)} for word in segment.words]
-    return _spoken_fields(segment) | {"final": segment.final, "truncated": segment.truncated, "words": words}
+    flags = {"language": segment.language, "final": segment.final, "truncated": segment.truncated}
+    return _spoken_fields(segment) | flags | {"words": words}
 
 
 def rounded(number: float | None) -> float | None:

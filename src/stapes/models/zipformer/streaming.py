@@ -28,6 +28,7 @@ TAIL_SECONDS: Final = 0.5
 """The least silence that the search runs through after the audio, because a model emits each token late."""
 
 _LEAD_IN = round(LEAD_IN_SECONDS * SAMPLE_RATE)
+_RIVAL_SECONDS = 1.0  # Another hypothesis, which may yet win, can begin earlier than the best.
 
 
 class StreamingTranscriber:
@@ -57,6 +58,12 @@ class StreamingTranscriber:
         self._shown: list[Emission] = []
         self._builder = SegmentBuilder(vocabulary)
         self._start_model()
+
+    @property
+    def settled(self) -> float:
+        emissions = self._search.best()
+        frame = emissions[0][1] if emissions else self._search.frame
+        return self._origin / SAMPLE_RATE + frame / FRAMES_PER_SECOND - _RIVAL_SECONDS
 
     def accept(self, samples: Samples) -> list[Segment]:
         if self._takes_features and len(samples):

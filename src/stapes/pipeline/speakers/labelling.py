@@ -39,6 +39,10 @@ class _Labeller:
         self._waiting: deque[Segment] = deque()
         self._partial: Segment | None = None
 
+    @property
+    def settled(self) -> float:
+        return self._waiting[0].start if self._waiting else self._transcriber.settled
+
     def accept(self, samples: Samples) -> list[Segment]:
         self._hear(self._activity.accept(samples))
         decoded = self._decode(samples)
