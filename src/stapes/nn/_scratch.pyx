@@ -7,7 +7,7 @@ import numpy as np
 
 from stapes.nn._primitives cimport select_primitives
 
-from stapes.nn.threads import POOL_SIZE, start_if_idle
+from stapes.nn.threads import POOL_SIZE, start_helper
 
 cdef enum:
     MOST_MATRICES = 12  # That one thread has taken at any moment.
@@ -55,11 +55,11 @@ cdef class Workspace:
     def __enter__(self):
         if self.threads > 1:
             self.helpers += [Workspace(self.size) for _ in range(self.threads - 1 - len(self.helpers))]
-            self.team = Team()
+            self.team = Team(POOL_SIZE)
             self.scratch.team = &self.team.board
             try:
-                for helper in self.helpers[: self.threads - 1]:
-                    start_if_idle(helper.assist, self.team)
+                for helper in self.helpers[: self.team.invite(self.threads - 1)]:
+                    start_helper(helper.assist, self.team)
             except BaseException:  # Ctrl-C must leave no helper spinning.
                 self.__exit__()
                 raise
@@ -72,6 +72,5 @@ cdef class Workspace:
         home.append(self)
 
     def assist(self, Team team not None):
-        cdef Py_ssize_t pool_size = POOL_SIZE
         with nogil:
-            team.assist(self.scratch, pool_size)
+            team.assist(self.scratch)

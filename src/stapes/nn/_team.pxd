@@ -21,7 +21,7 @@ ctypedef void (*Task)(void* job, Py_ssize_t first, Py_ssize_t count, Scratch scr
 
 # Where the thread that runs a pass posts work for its helpers.
 cdef struct Board:
-    Py_ssize_t n_helpers, n_unclaimed, n_unfinished, dismissed  # atomic
+    Py_ssize_t n_invited, n_helpers, n_unclaimed, n_unfinished  # atomic
     Task task
     void* job
     Py_ssize_t n, share
@@ -30,8 +30,10 @@ cdef struct Board:
 @cython.final
 cdef class Team:
     cdef Board board
+    cdef Py_ssize_t pool_size
 
-    cdef void assist(self, Scratch scratch, Py_ssize_t pool_size) noexcept nogil
+    cdef Py_ssize_t invite(self, Py_ssize_t most) noexcept
+    cdef void assist(self, Scratch scratch) noexcept nogil
     cdef void dismiss(self) noexcept nogil
 
 

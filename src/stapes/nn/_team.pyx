@@ -12,8 +12,10 @@ cdef extern from "<sched.h>" nogil:
     """
     #if defined(__x86_64__)
     #define relax() __builtin_ia32_pause()
+    #elif defined(__aarch64__)
+    #define relax() __asm__ volatile("isb")
     #else
-    #define relax() __asm__ volatile("")
+    #define relax()
     #endif
     """
     enum:
@@ -27,7 +29,9 @@ cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
 cdef enum:
-    PATIENCE = 2048  # Turns of spinning, some tens of microseconds, after which the core is offered to other threads.
+    # Turns of spinning, about a millisecond, before the core is offered to others. On a busy machine they keep it for
+    # several, so offering it sooner makes two threads far slower than one.
+    PATIENCE = 1 << 16
 
 cdef Py_ssize_t demand = 0
 
@@ -41,16 +45,31 @@ def add_demand(Py_ssize_t change):
 cdef class Team:
     """The helpers of one pass."""
 
-    cdef void assist(self, Scratch scratch, Py_ssize_t pool_size) noexcept nogil:
+    def __init__(self, Py_ssize_t pool_size):
+        self.pool_size = pool_size
+
+    cdef Py_ssize_t invite(self, Py_ssize_t most) noexcept:
+        """Reserve up to `most` of the pool's idle threads, and return their number."""
+        self.board.n_invited = max(min(most, self.pool_size - load(&demand, IN_ORDER)), 0)
+        add(&demand, self.board.n_invited, IN_ORDER)
+        return self.board.n_invited
+
+    cdef void assist(self, Scratch scratch) noexcept nogil:
         """Work until the pass ends, or until a job waits for this thread: whole jobs use a core better."""
         cdef Py_ssize_t turns = 0
         add(&self.board.n_helpers, 1, IN_ORDER)
-        while not load(&self.board.dismissed, IN_ORDER) and load(&demand, IN_ORDER) <= pool_size:
+        while load(&self.board.n_invited, IN_ORDER):
+            if load(&demand, IN_ORDER) > self.pool_size and _count_down(&self.board.n_invited):
+                add(&demand, -1, IN_ORDER)
+                break
             turns = 0 if _do_a_share(&self.board, scratch) else _wait(turns)
         add(&self.board.n_helpers, -1, IN_ORDER)
 
     cdef void dismiss(self) noexcept nogil:
-        store(&self.board.dismissed, True, IN_ORDER)
+        """The threads count as idle at once, so that a pass that follows straight away can invite them."""
+        while load(&self.board.n_invited, IN_ORDER):
+            if _count_down(&self.board.n_invited):
+                add(&demand, -1, IN_ORDER)
 
 
 cdef void spread(Scratch scratch, Task task, void* job, Py_ssize_t n, Py_ssize_t unit) noexcept nogil:
@@ -70,14 +89,20 @@ cdef void spread(Scratch scratch, Task task, void* job, Py_ssize_t n, Py_ssize_t
 
 
 cdef inline bint _do_a_share(Board* board, Scratch scratch) noexcept nogil:
-    cdef Py_ssize_t n_unclaimed = load(&board.n_unclaimed, IN_ORDER)
-    if n_unclaimed == 0 or not exchange(&board.n_unclaimed, n_unclaimed, n_unclaimed - 1):
+    cdef Py_ssize_t n_unclaimed = _count_down(&board.n_unclaimed)
+    if not n_unclaimed:
         return False
     # Only now may the task be read: it stays on the board until this share is finished.
     cdef Py_ssize_t first = (n_unclaimed - 1) * board.share
     board.task(board.job, first, min(board.share, board.n - first), scratch)
     add(&board.n_unfinished, -1, IN_ORDER)
     return True
+
+
+cdef inline Py_ssize_t _count_down(Py_ssize_t* counter) noexcept nogil:
+    """Take one, and return how many there were. Return 0 if there were none, or if another thread was quicker."""
+    cdef Py_ssize_t count = load(counter, IN_ORDER)
+    return count if count and exchange(counter, count, count - 1) else 0
 
 
 cdef inline Py_ssize_t _wait(Py_ssize_t turns) noexcept nogil:

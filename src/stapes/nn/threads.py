@@ -13,7 +13,7 @@ from functools import partial
 from threading import Condition
 from typing import Any, Final, Generic, TypeVar
 
-from stapes.nn._team import add_demand
+from stapes.nn._team import Team, add_demand
 from stapes.nn.cores import usable_cores
 
 Result = TypeVar("Result")
@@ -42,16 +42,9 @@ def default_threads(jobs: int = 1) -> int:
     return max(min(usable_cores() // jobs, _MOST_DEFAULT_THREADS), 1)
 
 
-def start_if_idle(work: Callable[..., None], *arguments: Any) -> None:
-    if add_demand(0) < POOL_SIZE:
-        with suppress(RuntimeError):  # No thread can be started, or the interpreter is closing.
-            _start(work, *arguments)
-
-
-def _start(work: Callable[..., None], *arguments: Any) -> None:
-    future = _pool.submit(work, *arguments)
-    add_demand(1)
-    future.add_done_callback(lambda _: add_demand(-1))
+def start_helper(assist: Callable[[Team], None], team: Team) -> None:
+    with suppress(RuntimeError):  # No thread can be started, or the interpreter is closing. The pass manages alone.
+        _pool.submit(assist, team)
 
 
 class Share(Executor):
@@ -67,7 +60,8 @@ class Share(Executor):
         with self._changed:
             self._waiting.append((future, partial(job, *arguments, **keywords)))
             if self._n_running < self._threads:
-                _start(self._run_all)
+                _pool.submit(self._run_all)
+                add_demand(1)
                 self._n_running += 1
         return future
 
@@ -98,6 +92,7 @@ class Share(Executor):
                 self.run_next()
             with self._changed:
                 if not self._waiting:
+                    add_demand(-1)
                     self._n_running -= 1
                     self._changed.notify_all()
                     return
