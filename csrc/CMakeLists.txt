@@ -19,6 +19,7 @@ endif()
 add_instruction_set(portable)
 if(processor MATCHES "^(x86_64|AMD64|amd64)$")
   add_instruction_set(avx2 -mavx2 -mfma)
+  add_instruction_set(avx_vnni -mavx2 -mfma -mavxvnni -DFOR_AVX2)  # It differs only in the inner product.
   add_instruction_set(avx512_vnni -mavx2 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 elseif(processor MATCHES "^(aarch64|arm64)$")
   # Scheduling before register allocation makes GCC spill the tiles.

@@ -8,6 +8,7 @@
 
 #if defined(FOR_AVX512_VNNI)
 
+/* 16 sums, 2 weights and an input, of 32 registers. That keeps two multipliers of five cycles' latency busy. */
 enum { INT8_ROWS = 8, INT8_PANELS = 2, BYTE_OFFSET = 0 };
 typedef Ints Sums;
 
@@ -17,8 +18,21 @@ INLINE Sums add_products(Sums sums, Ints weights, int32_t inputs) {
 
 INLINE Ints column_sums(Sums sums) { return sums; }
 
+#elif defined(FOR_AVX_VNNI)
+
+/* 12 sums, 2 weights and an input, of 16 registers. */
+enum { INT8_ROWS = 6, INT8_PANELS = 1, BYTE_OFFSET = 0 };
+typedef Ints Sums;
+
+INLINE Sums add_products(Sums sums, Ints weights, int32_t inputs) {
+    return (Sums)_mm256_dpbusd_avx_epi32((__m256i)sums, _mm256_set1_epi32(inputs), (__m256i)weights);
+}
+
+INLINE Ints column_sums(Sums sums) { return sums; }
+
 #elif defined(FOR_AVX2)
 
+/* 8 sums, 2 weights, an input, the ones and 2 products, of 16 registers. */
 enum { INT8_ROWS = 4, INT8_PANELS = 1, BYTE_OFFSET = 0 };
 typedef Ints Sums;
 
@@ -33,6 +47,7 @@ INLINE Ints column_sums(Sums sums) { return sums; }
 
 #elif defined(FOR_NEON_DOT)
 
+/* 16 sums, 4 weights and 4 inputs, of 32 registers. */
 enum { INT8_ROWS = 4, INT8_PANELS = 1, BYTE_OFFSET = -128 };
 typedef Ints Sums;
 
@@ -44,6 +59,7 @@ INLINE Ints column_sums(Sums sums) { return sums; }
 
 #elif defined(FOR_NEON)
 
+/* 16 half sums, 4 weights, 2 inputs and the products, of 32 registers. */
 enum { INT8_ROWS = 2, INT8_PANELS = 1, BYTE_OFFSET = -128 };
 /* Two half sums per column. Widening multiplies and pairwise additions then run on a Cortex-A72's two pipes at once. */
 typedef struct {
@@ -60,6 +76,7 @@ INLINE Ints column_sums(Sums sums) { return vpaddq_s32(sums.low, sums.high); }
 
 #else
 
+/* 8 sums, which leaves half of SSE2's 16 registers for taking bytes apart. */
 enum { INT8_ROWS = 2, INT8_PANELS = 1, BYTE_OFFSET = -128 };
 typedef Ints Sums;
 typedef int16_t Shorts __attribute__((vector_size(LANES * 4)));

@@ -13,7 +13,7 @@ INLINE void int4_tile(int rows, StapesInt8Rows x, ptrdiff_t depth, StapesInt8Wei
     const ptrdiff_t lines = divide_up(depth, 2 * STAPES_GROUP), stride = stapes_row_bytes(depth);
     const uint8_t *inputs = x.data + row * stride;
     const int8_t *panel = weights.data + column / STAPES_PANEL * lines * GROUP_BYTES;
-    Sums sums[8][VECTORS_PER_PANEL];
+    Sums sums[MOST_TILE_ROWS][VECTORS_PER_PANEL];
     UNROLL for (int r = 0; r < rows; r++) {
         UNROLL for (int v = 0; v < VECTORS_PER_PANEL; v++) sums[r][v] = (Sums){0};
     }

@@ -61,7 +61,7 @@ INLINE void int8_tile(int rows, int panels, int whole, StapesInt8Rows x, ptrdiff
     const ptrdiff_t groups = divide_up(depth, STAPES_GROUP), stride = stapes_row_bytes(depth);
     const uint8_t *inputs = x.data + row * stride;
     const int8_t *panel = weights.data + column / STAPES_PANEL * groups * GROUP_BYTES;
-    Sums sums[8][INT8_PANELS * VECTORS_PER_PANEL];
+    Sums sums[MOST_TILE_ROWS][INT8_PANELS * VECTORS_PER_PANEL];
     UNROLL for (int r = 0; r < rows; r++) {
         UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = (Sums){0};
     }
@@ -100,8 +100,9 @@ INLINE void int8_columns(int panels, int whole, StapesInt8Rows x, ptrdiff_t dept
 
 static void multiply_int8(StapesInt8Rows x, ptrdiff_t depth, StapesInt8Weights weights, StapesMatrix out,
                           int accumulate) {
-    for (ptrdiff_t first = 0; first < out.rows; first += STAPES_BLOCK_ROWS) {
-        ptrdiff_t stop = smaller(first + STAPES_BLOCK_ROWS, out.rows), column = 0;
+    for (ptrdiff_t first = 0, stop; first < out.rows; first = stop) {
+        ptrdiff_t column = 0;
+        stop = first + stapes_next_rows(out.rows - first, STAPES_BLOCK_ROWS);
         for (; column + INT8_PANELS * STAPES_PANEL <= out.columns; column += INT8_PANELS * STAPES_PANEL)
             int8_columns(INT8_PANELS, 1, x, depth, weights, out, first, stop, column, accumulate);
         for (; column < out.columns; column += STAPES_PANEL)

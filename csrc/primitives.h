@@ -11,7 +11,12 @@
 #define STAPES_PANEL 16
 #define STAPES_GROUP 4
 /* Rows that meet all the weights before the next rows do, few enough to stay in the second-level cache. */
-#define STAPES_BLOCK_ROWS 96
+#define STAPES_BLOCK_ROWS 128
+
+/* How many rows to take next, up to `most`. The last two lots are made even, for a few rows take as long as many. */
+static inline ptrdiff_t stapes_next_rows(ptrdiff_t left, ptrdiff_t most) {
+    return left >= 2 * most ? most : left > most ? (left + 1) / 2 : left;
+}
 /* A rotation mixes this many neighbouring columns. */
 #define STAPES_ROTATED 64
 
@@ -51,8 +56,10 @@ typedef struct {
     int32_t *zero_points;
 } StapesInt8Rows;
 
+/* Whole panels, and one cache line more where the rows of a tile would otherwise compete for the same cache sets. */
 static inline ptrdiff_t stapes_row_bytes(ptrdiff_t columns) {
-    return (columns + STAPES_PANEL - 1) / STAPES_PANEL * STAPES_PANEL;
+    const ptrdiff_t bytes = (columns + STAPES_PANEL - 1) / STAPES_PANEL * STAPES_PANEL;
+    return bytes % 1024 ? bytes : bytes + 64;
 }
 
 /* A filter per channel, of `lines` times `per_line` taps: weights[line][tap][channel]. */
@@ -116,7 +123,7 @@ typedef struct {
     float (*squared_distance)(const float *a, const float *b, ptrdiff_t n);
 } StapesPrimitives;
 
-/* List the builds that this CPU runs, fastest first, and return their number: from one to three. */
+/* List the builds that this CPU runs, fastest first, and return their number: from one to four. */
 int stapes_supported_primitives(const StapesPrimitives **supported);
 
 #endif

@@ -3,23 +3,28 @@
 
 #include "vector.h"
 
-/* Run the body with `row` and a constant `rows` on full tiles from `first` to `stop`, then on tiles of 4, 2 and 1. */
+/* A tile is as many rows and panels as keep their sums in registers, beside one group of weights and one input. */
+#define MOST_TILE_ROWS 8
+
+#define TILE_IF(height, n, full, ...)                                                                                 \
+    if (n <= (full) && height == n) {                                                                                 \
+        const int rows = n;                                                                                           \
+        __VA_ARGS__;                                                                                                  \
+    }
+
+/* Run the body with `row` and a constant `rows` on each tile from `first` to `stop`. */
 #define FOR_EACH_TILE(first, stop, full, ...)                                                                         \
-    do {                                                                                                              \
-        ptrdiff_t row = (first);                                                                                      \
-        for (const int rows = (full); row + rows <= (stop); row += rows) {                                            \
-            __VA_ARGS__;                                                                                              \
-        }                                                                                                             \
-        for (const int rows = 4; rows < (full) && row + rows <= (stop); row += rows) {                                \
-            __VA_ARGS__;                                                                                              \
-        }                                                                                                             \
-        for (const int rows = 2; rows < (full) && row + rows <= (stop); row += rows) {                                \
-            __VA_ARGS__;                                                                                              \
-        }                                                                                                             \
-        for (const int rows = 1; row + rows <= (stop); row += rows) {                                                 \
-            __VA_ARGS__;                                                                                              \
-        }                                                                                                             \
-    } while (0)
+    for (ptrdiff_t row = (first), height; row < (stop); row += height) {                                              \
+        height = stapes_next_rows((stop) - row, full);                                                                \
+        TILE_IF(height, 8, full, __VA_ARGS__)                                                                         \
+        TILE_IF(height, 7, full, __VA_ARGS__)                                                                         \
+        TILE_IF(height, 6, full, __VA_ARGS__)                                                                         \
+        TILE_IF(height, 5, full, __VA_ARGS__)                                                                         \
+        TILE_IF(height, 4, full, __VA_ARGS__)                                                                         \
+        TILE_IF(height, 3, full, __VA_ARGS__)                                                                         \
+        TILE_IF(height, 2, full, __VA_ARGS__)                                                                         \
+        TILE_IF(height, 1, full, __VA_ARGS__)                                                                         \
+    }
 
 /* Write the part of a vector that lies inside the matrix. `whole` promises that all of it does. */
 INLINE void write_result(StapesMatrix out, ptrdiff_t row, ptrdiff_t column, Floats value, int accumulate, int whole) {

@@ -3,7 +3,7 @@
 cimport cython
 
 from stapes.nn._matrix cimport require, row, some_columns, some_rows
-from stapes.nn._primitives cimport BLOCK_ROWS, PANEL, Int8Rows, row_bytes
+from stapes.nn._primitives cimport BLOCK_ROWS, PANEL, Int8Rows, next_rows, row_bytes
 from stapes.nn._scratch cimport take, take_quantized
 from stapes.nn._team cimport FEWEST_ROWS, spread
 
@@ -63,7 +63,7 @@ cdef inline void _multiply(
     cdef Int8Rows quantized = take_quantized(&scratch, count, x.columns)
     cdef Product product
     while first < x.rows:
-        count = min(x.rows - first, count)
+        count = next_rows(x.rows - first, BLOCK_ROWS)
         product = Product(
             <void*>linear, some_rows(x, first, count), some_rows(out, first, count), accumulate, activation, quantized
         )

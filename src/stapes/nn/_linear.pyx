@@ -6,7 +6,7 @@ from libc.stdint cimport int8_t, int32_t, uint8_t
 import numpy as np
 
 from stapes.nn._matrix cimport dense, divide_up, require, some_rows
-from stapes.nn._primitives cimport BLOCK_ROWS, GROUP, PANEL, row_bytes, select_primitives
+from stapes.nn._primitives cimport BLOCK_ROWS, GROUP, PANEL, next_rows, row_bytes, select_primitives
 
 
 @cython.final
@@ -40,7 +40,7 @@ cdef class Linear:
             self.cpu.multiply_float(x, self.floats, out, accumulate)
             return
         while first < x.rows:
-            count = min(x.rows - first, <Py_ssize_t>BLOCK_ROWS)
+            count = next_rows(x.rows - first, BLOCK_ROWS)
             self.cpu.quantize_rows(some_rows(x, first, count), scratch)
             self.cpu.multiply_int8(scratch, self.n_inputs, self.bytes, some_rows(out, first, count), accumulate)
             first += count

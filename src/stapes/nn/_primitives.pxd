@@ -74,6 +74,7 @@ cdef extern from "primitives.h" nogil:
         float (*sum_exp)(const float* x, Py_ssize_t n, float shift) noexcept nogil
         float (*squared_distance)(const float* a, const float* b, Py_ssize_t n) noexcept nogil
 
+    Py_ssize_t next_rows "stapes_next_rows"(Py_ssize_t left, Py_ssize_t most)
     Py_ssize_t row_bytes "stapes_row_bytes"(Py_ssize_t columns)
     int stapes_supported_primitives(const Primitives** supported)
 
