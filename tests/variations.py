@@ -1,4 +1,4 @@
-"""The same network as other exporters' settings, quantisers and optimisers would have written it."""
+"""The same network as other exporters' settings, quantisers and optimisers would have written it, and others."""
 
 import shutil
 
@@ -16,6 +16,22 @@ def varied(folder, copy, vary):
     for graph in list(copy.glob("*.onnx")):
         vary(folder / graph.name, graph)
     return copy
+
+
+def edited(source, folder, file, edit):
+    shutil.copytree(source, folder, ignore=shutil.ignore_patterns("*.int8.onnx"))
+    model = onnx.load(folder / file)
+    edit(model)
+    onnx.save(model, folder / file)
+    return folder
+
+
+def swap_operator(old, new):
+    def edit(model):
+        for node in model.graph.node:
+            node.op_type = new if node.op_type == old else node.op_type
+
+    return edit
 
 
 def optimized(source, target):

@@ -95,7 +95,7 @@ class Convolution(_Weighted):
         if norm := sole_user(result, "BatchNormalization"):
             scale, shift, mean, variance = map(self.flow.constant, norm.inputs[1:5])
             gain = scale / np.sqrt(variance + np.float32(norm.attributes.get_float("epsilon", 1e-5)))
-            weights, bias = weights * self._per_output(gain, weights), (bias - mean) * gain + shift
+            return weights * self._per_output(gain, weights), ((bias - mean) * gain + shift).astype(np.float32)
         return weights, bias
 
     def read_dense(self) -> Tree:

@@ -1,5 +1,7 @@
 """The one place that imports onnxruntime, so that it never reports home and its errors name the file."""
 
+import math
+import mmap
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -94,6 +96,11 @@ class Session:
             raise ModelError(f"{self.name} gives {name} the impossible size {size}; get it again")
         return size
 
+    def stated_width(self, name: str) -> int | None:
+        """The size of an output's last axis, unless the exporter left that open."""
+        shape = self.outputs[name].shape
+        return shape[-1] if shape and isinstance(shape[-1], int) else None
+
     def _failure(
         self, error: Exception, verdict: str = "fails when run; use another export of this model"
     ) -> Exception:
@@ -129,6 +136,11 @@ class Binding:
             raise ValueError(f"the array bound to {name} must be contiguous")
         self._arrays[direction, name] = array
         return "cpu", 0, array.dtype, array.shape, array.ctypes.data
+
+
+def reserve(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Zeros that take memory only where they are written. Most of a cache never is, but NumPy asks for huge pages."""
+    return np.ndarray(shape, dtype, mmap.mmap(-1, math.prod(shape) * dtype.itemsize, access=mmap.ACCESS_COPY))
 
 
 def _ports(declared: Sequence[Any]) -> dict[str, Port]:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes.errors import CannotAccelerateError
+from stapes.nn import instruction_set
 from stapes.protocols import SAMPLE_RATE, Samples
 
 # The relative errors that a prepared form is allowed. Unrelated outputs differ by 1.4.
@@ -15,8 +16,14 @@ EXACT_SPEAKERS = 1e-4
 """The same for Sortformer, whose speaker cache is ranked by small differences."""
 INT8_LAYER = 0.1
 """For a layer or two, where either side rounds to int8."""
-INT8_NETWORK = {"cohere": 0.2, "sortformer": 0.25, "zipformer": 0.3, "canary": 0.4, "fastconformer": 0.4}
+INT8_NETWORK = {"sortformer": 0.25, "zipformer": 0.3, "canary": 0.4, "fastconformer": 0.4}
 """For a whole network, which two right ways of rounding take apart by up to 0.2."""
+
+
+def require_vector_instructions() -> None:
+    """Without them the engine is slower than a published graph on onnxruntime."""
+    if instruction_set() == "portable":
+        raise CannotAccelerateError("the fused engine needs AVX2 or NEON")
 
 
 def speech_like(seconds: float, seed: int = 0) -> Samples:

@@ -75,3 +75,19 @@ class Store:
             with (self.folder / _ARRAYS).open("rb") as file:
                 self._mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return np.frombuffer(self._mapped, dtype, math.prod(shape), offset).reshape(shape)
+
+
+class Unstored(Store):
+    """Leaves a tree in memory, for a form of a model that is only made to be checked."""
+
+    def __init__(self) -> None:
+        super().__init__(Path())
+
+    def expect(self, n_bytes: int) -> None:
+        pass
+
+    def write(self, tree: Tree) -> Tree:
+        return tree
+
+    def read(self, references: Tree) -> Tree:
+        return references

@@ -3,17 +3,17 @@
 import shutil
 
 import numpy as np
+import onnx
 import onnx_asr
-import onnx_ir as ir
 import pytest
 from onnxruntime.quantization import QuantType, quantize_dynamic
+from variations import edited, swap_operator
 
 import stapes
 from stapes.errors import ArgumentError, ModelError, ModelNotFoundError
-from stapes.models.canary import prepare
 from stapes.models.canary.files import claims, select_files
 from stapes.models.seq2seq.nemo import features_of
-from stapes.onnx.editing import Builder
+from stapes.nn import instruction_set
 from stapes.protocols import LoadSettings
 from stapes.search.seq2seq.options import AttentionOptions
 from stapes.search.seq2seq.search import Rules
@@ -25,7 +25,7 @@ from support import MINIATURES, RATE, clips
 
 CANARY = MINIATURES / "canary"
 SPEECH = clips()[0].samples
-SPLIT = "onnxruntime, split decoder"
+FUSED = f"fused ({instruction_set()})"
 EXPORTS = ["miniature", *(pytest.param(name, marks=pytest.mark.standins) for name in ("canary", "canary-dynamo"))]
 
 
@@ -51,7 +51,7 @@ def ids_of(asr, **arguments):
 def test_the_ten_token_prefix_gives_onnx_asrs_tokens(export):
     expected = onnx_asr.load_model("nemo-conformer-aed", export).with_timestamps().recognize(SPEECH.copy())
     asr = stapes.load(export, threads=1)
-    assert (asr.info.precision, asr.info.engine, asr.info.fallback_reason) == ("float32", SPLIT, None)
+    assert (asr.info.precision, asr.info.engine, asr.info.fallback_reason) == ("float32", FUSED, None)
     tokens = tokens_of(asr, options=AttentionOptions(prefix="onnx-asr"))
     assert [token.text for token in tokens] == expected.tokens
     assert [token.logprob for token in tokens] == pytest.approx(expected.logprobs, abs=0.01)
@@ -75,65 +75,44 @@ def test_a_clip_under_a_second_is_centred_in_silence():
     assert np.array_equal(features_of(SPEECH[4000:12000], 128, shortest=1), features_of(padded, 128))
 
 
-def test_the_published_int8_files_alone_are_split_too(copy):
+def test_the_published_int8_files_alone_are_fused_too(copy):
     for file in list(copy.glob("*.onnx")):
         quantize_dynamic(file, file.with_suffix(".int8.onnx"), weight_type=QuantType.QUInt8)
         file.unlink()
     asr = stapes.load(copy, threads=1)
-    assert (asr.info.precision, asr.info.engine, asr.info.fallback_reason) == ("int8", SPLIT, None)
+    assert (asr.info.precision, asr.info.engine, asr.info.fallback_reason) == ("int8", FUSED, None)
     assert ids_of(asr, beam_size=2) == ids_of(stapes.load(copy, threads=1, accelerate=False), beam_size=2)
 
 
-def swap_two_weights(model):
-    first, second = [
-        value
-        for value in model.graph.initializers.values()
-        if len(shape := value.const_value.shape) == 2 and shape[0] == shape[1]
-    ][:2]
-    first.const_value, second.const_value = (ir.tensor(other.const_value.numpy()) for other in (second, first))
+def forget_late_frames(model):
+    """A decoder that differs from the engine's only on the longest pieces."""
+    bounds = {"start": 0, "end": 448, "axis": 1}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.array([n]), key) for key, n in bounds.items())
+    for name in ("encoder_embeddings", "encoder_mask"):
+        for node in model.graph.node:
+            node.input[:] = [f"early_{name}" if value == name else value for value in node.input]
+        model.graph.node.insert(0, onnx.helper.make_node("Slice", [name, *bounds], [f"early_{name}"]))
 
 
-def keep_448_frames(model, axis):
-    """The fault of a table that is too short for the longest piece."""
-    for index, output in enumerate(model.graph.outputs):
-        cut = Builder(model.graph).op("Slice", output, [0], [448], [axis])
-        cut.dtype, cut.name, output.name = output.dtype, output.name, cut.name
-        model.graph.outputs[index] = cut
+@pytest.mark.parametrize(
+    ("file", "edit", "reason"),
+    [
+        ("encoder-model.onnx", swap_operator("Sigmoid", "HardSigmoid"), "encoder at 9 frames differs"),
+        ("decoder-model.onnx", swap_operator("Relu", "LeakyRelu"), "decoder at 1 s differs"),
+        ("decoder-model.onnx", forget_late_frames, "decoder at 39 s differs"),
+    ],
+)
+def test_a_network_that_is_nearly_the_same_runs_untouched(tmp_path, file, edit, reason):
+    folder = edited(CANARY, tmp_path / "model", file, edit)
+    asr = stapes.load(folder, threads=1)
+    assert (asr.info.engine, reason in asr.info.fallback_reason) == ("onnxruntime", True)
+    assert ids_of(asr) == ids_of(stapes.load(CANARY, threads=1))
 
 
-class TestTheCheck:
-    def spoil(self, monkeypatch, name, damage):
-        rewrite = getattr(prepare, name)
-
-        def faulty(model, **arguments):
-            result = rewrite(model, **arguments)
-            damage(result or model)
-            return result
-
-        monkeypatch.setattr(prepare, name, faulty)
-
-    @pytest.mark.parametrize(
-        ("name", "damage", "reason"),
-        [
-            ("rewrite_fastconformer", swap_two_weights, "encoder at 1 s differs"),
-            ("rewrite_fastconformer", lambda model: keep_448_frames(model, 1), "encoder at 39 s has shape"),
-            ("split_decoder", lambda models: swap_two_weights(models[1]), "decoder at 1 s differs"),
-            ("split_decoder", lambda models: keep_448_frames(models[0], 2), "decoder at 39 s differs"),
-            ("split_decoder", lambda models: models[1].graph.inputs.pop(), "past.5"),
-        ],
-        ids=["encoder weight", "encoder length", "decoder weight", "decoder length", "broken graph"],
-    )
-    def test_a_fault_leaves_that_graph_untouched(self, copy, monkeypatch, name, damage, reason):
-        self.spoil(monkeypatch, name, damage)
-        asr = stapes.load(copy, threads=1)
-        assert reason in asr.info.fallback_reason
-        assert (asr.info.engine == SPLIT) == (name != "split_decoder")
-        assert ids_of(asr) == ids_of(stapes.load(CANARY, threads=1, accelerate=False))
-
-    def test_rounding_hides_no_fault_from_it(self, copy, monkeypatch):
-        self.spoil(monkeypatch, "rewrite_fastconformer", swap_two_weights)
-        with pytest.raises(ModelError, match=r"encoder-model\.onnx.*differs.*precision='float32'"):
-            stapes.load(copy, threads=1, precision="int8")
+def test_rounding_hides_no_fault_from_the_check(tmp_path):
+    folder = edited(CANARY, tmp_path / "model", "decoder-model.onnx", swap_operator("Relu", "LeakyRelu"))
+    with pytest.raises(ModelError, match=r"differs.*precision='float32'"):
+        stapes.load(folder, threads=1, precision="int8")
 
 
 class TestFiles:

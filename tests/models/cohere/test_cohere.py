@@ -8,7 +8,6 @@ import pytest
 
 import stapes
 from stapes.errors import ArgumentError, ModelError, ModelNotFoundError
-from stapes.models.cohere import prepare
 from stapes.models.cohere.files import claims, select_files
 from stapes.models.seq2seq.nemo import features_of
 from stapes.protocols import LoadSettings
@@ -21,7 +20,6 @@ from reference.cohere import END, LANGUAGES, PIECES, SUFFIXES, PlainLoop, write_
 from support import RATE, clips, silence
 
 SPEECH = clips()[0].samples
-SPLIT = "onnxruntime, split decoder"
 
 
 def prompt(language="en", punctuation="pnc"):
@@ -88,32 +86,27 @@ def test_every_variant_and_layout_equals_the_plain_loop(tmp_path, variant, neste
     tolerance = 1e-3 if variant == "fp32" else 0.1
     assert_equals_plain_search(stapes.load(tmp_path, threads=1, accelerate=False), files, tolerance)
     asr = stapes.load(tmp_path, threads=1)
-    assert (asr.info.family, asr.info.engine, asr.info.fallback_reason) == ("cohere", SPLIT, None)
+    assert (asr.info.family, asr.info.engine, asr.info.fallback_reason) == ("cohere", "onnxruntime", None)
     assert_equals_plain_search(asr, list(map(set_accuracy_level, files)), tolerance)
 
 
-@pytest.mark.parametrize(("build", "split"), [("branch", True), ("plain", True), ("forgets", False)])
-def test_other_builds_of_the_interface(tmp_path, build, split):
+@pytest.mark.parametrize("build", ["branch", "plain", "forgets"])
+def test_other_builds_of_the_interface(tmp_path, build):
     files = write_export(tmp_path, build=build)
-    asr = stapes.load(tmp_path, threads=1)
-    assert (asr.info.engine == SPLIT, asr.info.fallback_reason is None) == (split, split)
-    assert_equals_plain_search(asr, files)
+    assert_equals_plain_search(stapes.load(tmp_path, threads=1), files)
 
 
-@pytest.mark.parametrize("build", ["fused", "forgets"])
-def test_the_accuracy_level_is_set_and_no_weight_is_copied(tmp_path, empty_cache, build):
-    write_export(tmp_path, "quantized", build=build)
-    stapes.load(tmp_path, threads=1)
-    graphs = [onnx.load(file, load_external_data=False).graph for file in empty_cache.rglob("*.onnx")]
-    products = [node for graph in graphs for node in graph.node if node.op_type == "MatMulNBits"]
-    assert len(products) == 6 + 2 * 8 + 1
-    assert {onnx.helper.get_node_attr_value(node, "accuracy_level") for node in products} == {4}
-    assert {file.suffix for file in empty_cache.rglob("*.*")} == {".onnx", ".json"}
-    assert max(len(tensor.raw_data) for graph in graphs for tensor in graph.initializer) <= 1000
+def test_block_quantised_weights_are_multiplied_as_integers_and_not_copied(tmp_path, empty_cache):
+    files = write_export(tmp_path, "q4")
+    _, logprobs = tokens_of(stapes.load(tmp_path, threads=1))
+    levelled, published = (plain_search(graphs).logprobs for graphs in (list(map(set_accuracy_level, files)), files))
+    assert logprobs == pytest.approx(levelled, abs=1e-4)
+    assert logprobs != pytest.approx(published, abs=1e-4)
+    assert not empty_cache.exists()
 
 
 _PEAK_GROWTH = """
-import sys, stapes, stapes.models.cohere.loading, stapes.models.cohere.prepare
+import sys, stapes, stapes.models.cohere.loading, stapes.models.cohere.sessions
 peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
 before = peak()
 stapes.load(sys.argv[1], threads=1)
@@ -122,21 +115,10 @@ print(peak() - before)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_preparing_and_loading_hold_the_weights_once(tmp_path):
+def test_loading_holds_the_weights_once(tmp_path):
     write_export(tmp_path, "quantized", encoder_layers=80, hidden=16384)  # Far above the fixed overhead.
     size = sum(file.stat().st_size for file in tmp_path.rglob("*_data*"))
-    for _ in ("prepare", "load"):
-        assert int(subprocess.check_output([sys.executable, "-c", _PEAK_GROWTH, tmp_path])) < 1.6 * size
-
-
-def test_a_wrong_shortcut_is_caught(tmp_path, monkeypatch):
-    files = write_export(tmp_path)
-    split = prepare.split_cross_caches
-    swapped = lambda names: dict(zip(names, reversed(names.values()), strict=True))  # noqa: E731
-    monkeypatch.setattr(prepare, "split_cross_caches", lambda model, names: split(model, swapped(names)))
-    asr = stapes.load(tmp_path, threads=1)
-    assert "differs from the published graph" in asr.info.fallback_reason
-    assert_equals_plain_search(asr, files)
+    assert int(subprocess.check_output([sys.executable, "-c", _PEAK_GROWTH, tmp_path])) < 1.6 * size
 
 
 def test_the_prompt_names_each_language_and_the_punctuation(export):

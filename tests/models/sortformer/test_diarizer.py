@@ -194,7 +194,7 @@ def test_memory_is_flat_over_an_hour(diarizer):
 
 def test_the_published_graph_gives_the_same_probabilities(diarizer):
     untouched = stapes.load_diarizer(DIARIZER, threads=1, accelerate=False)
-    assert (untouched.info.engine, diarizer.info.fallback_reason) == ("onnxruntime, published graph", None)
+    assert (untouched.info.engine, diarizer.info.fallback_reason) == ("onnxruntime", None)
     assert_allclose(
         *(model.probabilities(TALK.samples, sample_rate=RATE) for model in (diarizer, untouched)), atol=1e-4
     )

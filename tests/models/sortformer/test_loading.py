@@ -3,11 +3,10 @@ import shutil
 import numpy as np
 import onnx_ir as ir
 import pytest
+from variations import edited, quantized, swap_operator
 
 import stapes
 from stapes.errors import ArgumentError, ModelError
-from stapes.models.fastconformer.rewrites import rewrite_fastconformer
-from stapes.models.sortformer import prepare
 from stapes.models.sortformer.files import select_files
 from stapes.onnx.reading import read_graph
 from stapes.protocols import LoadSettings
@@ -66,36 +65,40 @@ def test_a_precision_that_cannot_be_had_is_refused(tmp_path):
         stapes.load_diarizer(tmp_path, precision="float32")
 
 
-def swap_two_weights(model, usual_frames):
-    rewrite_fastconformer(model, usual_frames)
-    attention = [node for node in model.graph if node.op_type == "MultiHeadAttention"][1]
-    keys, values = attention.inputs[1:3]
-    attention.replace_input_with(1, values)
-    attention.replace_input_with(2, keys)
-
-
-def store_too_few_positions(model, usual_frames):
-    rewrite_fastconformer(model, 448)
-    (test,) = (node for node in model.graph if node.op_type == "LessOrEqual")
-    test.inputs[1].const_value = ir.tensor(np.array([usual_frames]))
-
-
-@pytest.mark.parametrize("fault", [swap_two_weights, store_too_few_positions])
-def test_a_wrong_rewrite_is_caught_and_the_published_graph_runs(diarizer, empty_cache, monkeypatch, fault):
-    monkeypatch.setattr(prepare, "rewrite_fastconformer", fault)
-    fallback = stapes.load_diarizer(DIARIZER, threads=1)
-    assert fallback.info.engine == "onnxruntime, published graph"
-    assert fallback.info.fallback_reason
-    assert fallback.diarize(SAMPLES, sample_rate=RATE) == diarizer.diarize(SAMPLES, sample_rate=RATE)
+def test_a_network_that_is_nearly_the_same_runs_untouched(tmp_path):
+    folder = edited(DIARIZER, tmp_path / "model", "sortformer.onnx", swap_operator("Relu", "LeakyRelu"))
+    fallback = stapes.load_diarizer(folder, threads=1)
+    assert (fallback.info.engine, "differs" in fallback.info.fallback_reason) == ("onnxruntime", True)
+    assert {turn.speaker for turn in fallback.diarize(SAMPLES, sample_rate=RATE)} == {0, 1}
     with pytest.raises(ArgumentError, match="cannot run in int8"):
-        stapes.load_diarizer(DIARIZER, precision="int8", threads=1)
+        stapes.load_diarizer(folder, precision="int8", threads=1)
+
+
+def test_a_file_published_in_int8_is_fused(diarizer, tmp_path):
+    quantized(GRAPH, tmp_path / "sortformer.int8.onnx")
+    rounded = stapes.load_diarizer(tmp_path, threads=1)
+    assert (rounded.info.precision, rounded.info.fallback_reason) == ("int8", None)
+    actual, expected = (model.probabilities(SAMPLES, sample_rate=RATE) > 0.5 for model in (rounded, diarizer))
+    assert np.mean(actual != expected) < 0.01
+
+
+def test_a_step_may_be_longer_than_any_preset(diarizer):
+    geometry, talk = (
+        stapes.Geometry(chunk=800, right_context=1, fifo=0, update_period=800),
+        np.resize(SAMPLES, 64 * RATE),
+    )
+    published = stapes.load_diarizer(DIARIZER, accelerate=False, threads=1)
+    actual, expected = (
+        model.probabilities(talk, sample_rate=RATE, latency=geometry) for model in (diarizer, published)
+    )
+    np.testing.assert_allclose(actual, expected, atol=1e-4)
 
 
 @pytest.mark.standins
-def test_the_full_size_graph_is_rewritten_within_a_ten_thousandth(standins):
+def test_the_full_size_graph_is_fused_within_a_ten_thousandth(standins):
     talk = converse(*["john", "cori"] * 4).samples
     models = [stapes.load_diarizer(standins / "sortformer", accelerate=accelerate) for accelerate in (True, False)]
     assert models[0].info.fallback_reason is None
-    rewritten, published = (model.probabilities(talk, sample_rate=RATE, latency="10s") for model in models)
-    print(f"largest difference: {np.abs(rewritten - published).max():.1e}")
-    assert np.abs(rewritten - published).max() < 1e-4
+    fused, published = (model.probabilities(talk, sample_rate=RATE, latency="10s") for model in models)
+    print(f"largest difference: {np.abs(fused - published).max():.1e}")
+    assert np.abs(fused - published).max() < 1e-4

@@ -1,11 +1,11 @@
 """The fused encoder and the compiled head, against the graphs that they come from."""
 
-import shutil
 import tarfile
 
 import numpy as np
 import onnx
 import pytest
+from variations import edited, swap_operator
 
 import stapes
 from stapes.errors import CannotAccelerateError
@@ -96,22 +96,6 @@ def test_the_check_catches_a_fault_that_only_long_input_shows():
 
     with pytest.raises(CannotAccelerateError, match="at 2000 frames differs"):
         prepare.check(Forgetful(), graph, 0, int8=True)
-
-
-def edited(source, folder, file, edit):
-    shutil.copytree(source, folder, ignore=shutil.ignore_patterns("*.int8.onnx"))
-    model = onnx.load(folder / file)
-    edit(model)
-    onnx.save(model, folder / file)
-    return folder
-
-
-def swap_operator(old, new):
-    def edit(model):
-        for node in model.graph.node:
-            node.op_type = new if node.op_type == old else node.op_type
-
-    return edit
 
 
 @needs_simd

@@ -1,107 +1,42 @@
-"""Building Canary's faster graphs and checking them against the published ones.
+"""Preparing Canary's graphs for the engine. The weights are checked in float32, where no rounding can hide a fault."""
 
-A float32 rewrite is checked while it is still exact. Only then is it quantised and checked again, since the rounding
-errors of int8 could hide a fault.
-"""
-
-from collections.abc import Callable, Mapping
+import math
 from pathlib import Path
 
-import onnx_ir as ir
-
-from stapes.models.canary.network import (
-    LONGEST_SECONDS,
-    SHORTEST_SECONDS,
-    CanaryEncoder,
-    PublishedDecoder,
-    SplitDecoder,
-)
-from stapes.models.canary.rewrites import split_decoder
-from stapes.models.fastconformer.rewrites import rewrite_fastconformer
-from stapes.models.seq2seq.nemo import FRAMES_PER_SECOND, Encoder, features_of
-from stapes.models.seq2seq.probe import DecoderProbe
-from stapes.onnx.editing import save
-from stapes.onnx.published import open_published
-from stapes.onnx.quantize import int8_or, quantize_products
+from stapes.models.canary.graph_weights import KINDS, read_decoder
+from stapes.models.canary.network import LONGEST_SECONDS
+from stapes.models.canary.probe import DecoderProbe
+from stapes.models.canary.sessions import SessionDecoder
+from stapes.models.fastconformer.prepare_graph import prepare_encoder
+from stapes.models.seq2seq.engine import FusedDecoder, FusedEncoder
+from stapes.models.seq2seq.nemo import FRAMES_PER_SECOND, features_of
+from stapes.models.transformer.prepare import write_decoder
+from stapes.onnx.dataflow import Dataflow
+from stapes.onnx.layers import rounds_inputs
 from stapes.onnx.reading import read_graph
-from stapes.onnx.sessions import Session
-from stapes.protocols import Floats, LoadSettings
-from stapes.sources.checks import EXACT, INT8_NETWORK, require_agreement, speech_like
+from stapes.protocols import LoadSettings, Tree
+from stapes.sources.checks import EXACT, INT8_NETWORK, speech_like
 from stapes.sources.memory import release_memory
+from stapes.sources.store import Store, Unstored
 from stapes.text.vocabulary import read_token_list
 
-
-def build_encoder(folder: Path, source: Path, settings: LoadSettings, *, quantize: bool) -> None:
-    published = CanaryEncoder(open_published(source, settings))
-    probes = {
-        seconds: features_of(speech_like(seconds), published.n_mels) for seconds in (SHORTEST_SECONDS, LONGEST_SECONDS)
-    }
-    # Copied, since an output keeps all of its session's memory alive.
-    expected = {seconds: published.encode(features).copy() for seconds, features in probes.items()}
-    del published
-
-    def check(tolerance: float) -> None:
-        prepared = CanaryEncoder(Session(folder / "encoder.onnx", settings))
-        for seconds, features in probes.items():
-            require_agreement(f"encoder at {seconds} s", prepared.encode(features), expected[seconds], tolerance)
-
-    def rewrite() -> dict[str, ir.Model]:
-        model = read_graph(source)
-        rewrite_fastconformer(model, usual_frames=round(LONGEST_SECONDS * FRAMES_PER_SECOND) + 1)
-        return {"encoder.onnx": model}
-
-    _build(folder, rewrite, check)
-    if quantize:
-        _quantize(folder, check)
+_LONGEST_FRAMES = math.ceil((LONGEST_SECONDS + 1) * FRAMES_PER_SECOND)
 
 
-def build_decoder(
-    folder: Path,
-    source: Path,
-    settings: LoadSettings,
-    encoder: Encoder,
-    tokens: Path,
-    *,
-    quantize: bool,
-) -> None:
-    published = PublishedDecoder(open_published(source, settings))
+def prepare_graphs(store: Store, encoder_file: Path, decoder_file: Path, tokens: Path, *, int8: bool) -> Tree:
+    encoder = prepare_encoder(store, encoder_file, int8=int8, longest=_LONGEST_FRAMES, projected=True)
+    fused = FusedEncoder(store.read(encoder), threads=1)
+    states = fused.encode(features_of(speech_like(3), fused.n_mels))
+    del fused
+    published = SessionDecoder(decoder_file, LoadSettings())
     vocabulary = read_token_list(tokens, published.n_vocabulary)
-    probe = DecoderProbe(published, encoder, vocabulary, SHORTEST_SECONDS, LONGEST_SECONDS)
-    del published
-
-    def check(tolerance: float) -> None:
-        probe.require_agreement(SplitDecoder(folder, settings), tolerance)
-
-    def rewrite() -> dict[str, ir.Model]:
-        return dict(zip(SplitDecoder.FILES, split_decoder(read_graph(source)), strict=True))
-
-    _build(folder, rewrite, check)
-    if quantize:  # The output layer is a tenth of the work, and would add over a quarter to the error.
-        _quantize(folder, check, keep=lambda weights: weights.shape[1] == len(vocabulary))
-
-
-def _build(folder: Path, rewrite: Callable[[], Mapping[str, ir.Model]], check: Callable[[float], None]) -> None:
+    probe = DecoderProbe(published, states, vocabulary)
+    del published  # It and the engine's float32 form each hold all the decoder's weights, so they take turns.
     release_memory()
-    published_as_int8 = _save(folder, rewrite())
-    release_memory()
-    check(INT8_NETWORK["canary"] if published_as_int8 else EXACT)
 
-
-def _save(folder: Path, models: Mapping[str, ir.Model]) -> bool:
-    """Write rewritten graphs, and return whether they were quantised already."""
-    for name, model in models.items():
-        save(model, folder / name)
-    return any(node.op_type == "MatMulInteger" for model in models.values() for node in model.graph)
-
-
-def _quantize(
-    folder: Path, check: Callable[[float], None], keep: Callable[[Floats], bool] = lambda weights: False
-) -> None:
-    """Replace each saved graph. Reading it back maps its weights, so the float32 ones need not stay in memory."""
-    release_memory()
-    for file in list(folder.glob("*.onnx")):
-        model = read_graph(file)
-        quantize_products(model, int8_or("uint8"), keep)
-        ir.external_data.load_to_model(model)
-        save(model, file)
-    check(INT8_NETWORK["canary"])
+    flow = Dataflow(read_graph(decoder_file).graph, ["input_ids", "encoder_embeddings"], KINDS)
+    exact = write_decoder(Unstored(), *read_decoder(flow), states[0], int8=False, longest=_LONGEST_FRAMES)
+    probe.require_agreement(FusedDecoder(exact, 1), INT8_NETWORK["canary"] if rounds_inputs(flow.graph) else EXACT)
+    del exact
+    decoder = write_decoder(store, *read_decoder(flow), states[0], int8=int8, longest=_LONGEST_FRAMES)
+    return {"encoder": encoder, "decoder": decoder, "vocabulary": vocabulary.to_tree()}

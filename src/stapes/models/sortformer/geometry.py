@@ -8,8 +8,8 @@ from stapes.errors import ArgumentError
 
 MELS_PER_FRAME: Final = 8
 FRAMES_PER_SECOND: Final = 12.5
+MOST_FRAMES: Final = 5000  # The model has no positions beyond these.
 
-_MOST_FRAMES = 5000  # The model has no positions beyond these.
 _LEAST = {"chunk": 1, "right_context": 0, "fifo": 0, "update_period": 1, "cache": 16, "left_context": 0}
 
 
@@ -32,11 +32,9 @@ class Geometry:
     def __post_init__(self) -> None:
         for name, least in _LEAST.items():
             # Stored as a Python integer, since a small NumPy one would overflow.
-            object.__setattr__(self, name, check_count(name, getattr(self, name), least, _MOST_FRAMES))
-        if self.frames_per_step > _MOST_FRAMES:
-            raise ArgumentError(
-                f"a step can hold {_MOST_FRAMES} frames, but this geometry needs {self.frames_per_step}"
-            )
+            object.__setattr__(self, name, check_count(name, getattr(self, name), least, MOST_FRAMES))
+        if self.frames_per_step > MOST_FRAMES:
+            raise ArgumentError(f"a step can hold {MOST_FRAMES} frames, but this geometry needs {self.frames_per_step}")
 
     @property
     def frames_per_step(self) -> int:

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from stapes.models.whisper.config import HEAD_SIZE, Config
 from stapes.models.whisper.weights import Weights
-from stapes.onnx.editing import MICROSOFT, Builder, save
+from stapes.onnx.building import MICROSOFT, Builder, save
 from stapes.protocols import Tree
 
 _OPSET = 21

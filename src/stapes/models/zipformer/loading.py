@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from stapes.errors import ArgumentError, CannotAccelerateError, ModelError
+from stapes.errors import ArgumentError, ModelError
 from stapes.models.zipformer.encoders import Encoder
 from stapes.models.zipformer.engine import FusedEncoder
 from stapes.models.zipformer.model import Transducer
@@ -12,6 +12,7 @@ from stapes.protocols import LoadSettings, Tree
 from stapes.results import ModelInfo
 from stapes.search.transducer._head import Head
 from stapes.search.transducer._stateless import StatelessHead
+from stapes.sources.checks import require_vector_instructions
 from stapes.sources.fallback import load_or_fall_back
 from stapes.sources.folder import ModelFiles
 from stapes.sources.store import Store
@@ -40,8 +41,7 @@ class ZipformerRecipe:
         from stapes.models.zipformer.prepare import prepare_encoder
         from stapes.models.zipformer.prepare_head import prepare_head
 
-        if instruction_set() == "portable":
-            raise CannotAccelerateError("the fused encoder needs AVX2 or NEON")
+        require_vector_instructions()
         int8 = self._precision == "int8"
         head = prepare_head(store, self._decoder, self._joiner, int8=int8)
         vocabulary = read_token_list(self._tokens, head["output"]["n_outputs"])

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.models.seq2seq.nemo import END_OF_TEXT, FRAMES_PER_SECOND, Encoder, TextDecoder, build_prompt, features_of
+from stapes.models.canary.network import LONGEST_SECONDS, SHORTEST_SECONDS
+from stapes.models.seq2seq.nemo import END_OF_TEXT, FRAMES_PER_SECOND, TextDecoder, build_prompt
 from stapes.models.seq2seq.task import Task
 from stapes.protocols import Floats
-from stapes.sources.checks import require_agreement, speech_like
+from stapes.sources.checks import require_agreement
 from stapes.text.vocabulary import Vocabulary
 
 _N_BEAMS = 2
@@ -29,15 +30,13 @@ class _Run:
 class DecoderProbe:
     """Records the published decoder on the shortest and longest pieces, so that it need not stay in memory."""
 
-    def __init__(
-        self, published: TextDecoder, encoder: Encoder, vocabulary: Vocabulary, shortest: float, longest: float
-    ) -> None:
+    def __init__(self, published: TextDecoder, speech: Floats, vocabulary: Vocabulary) -> None:
+        """`speech` is what the encoder makes of a few seconds."""
         self._prompt = build_prompt(vocabulary, Task("en"), word_mark=False)
         self._end_token = vocabulary.id_of(END_OF_TEXT)
-        speech = encoder.encode(features_of(speech_like(3), encoder.n_mels))
         self._runs = {
             seconds: self._run(published, _repeated(speech, math.ceil(seconds * FRAMES_PER_SECOND)), n_steps)
-            for seconds, n_steps in ((shortest, 12), (longest, 2))
+            for seconds, n_steps in ((SHORTEST_SECONDS, 12), (LONGEST_SECONDS, 2))
         }
 
     def require_agreement(self, prepared: TextDecoder, tolerance: float) -> None:
@@ -64,7 +63,7 @@ class DecoderProbe:
 
 
 def _repeated(states: Floats, n_frames: int) -> Floats:
-    """A long piece from the states of a short one, which spares minutes in a large encoder.
+    """A long piece from the states of a short one.
 
     They grow along the piece, for attention would not miss exact copies if some were lost.
     """

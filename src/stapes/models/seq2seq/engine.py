@@ -1,0 +1,26 @@
+"""NeMo's encoder-decoder models on the engine: a FastConformer, and a transformer decoder that attends to it."""
+
+from collections.abc import Sequence
+
+from stapes.models.fastconformer._encoder import Encoder
+from stapes.models.transformer.decoder import Context, Decoder
+from stapes.protocols import Floats, Tree
+
+
+class FusedEncoder:
+    def __init__(self, tree: Tree, threads: int) -> None:
+        self._encoder, self._threads = Encoder(tree), threads
+        self.n_mels = self._encoder.n_mels
+
+    def encode(self, features: Floats) -> Floats:
+        return self._encoder.encode(features, self._threads)[None]
+
+
+class FusedDecoder:
+    def __init__(self, tree: Tree, threads: int) -> None:
+        self._decoder = Decoder(tree, threads)
+        self.n_vocabulary, self.n_positions = self._decoder.n_tokens, self._decoder.n_positions
+
+    def start(self, states: Floats, prompt: Sequence[int], n_beams: int, max_tokens: int) -> tuple[Context, Floats]:
+        context = self._decoder.context(self._decoder.listen(states[0]), n_beams, len(prompt) + max_tokens)
+        return context, context.read(prompt, [len(prompt) - 1])[0]
