@@ -8,7 +8,6 @@ from variations import edited, quantized, swap_operator
 import stapes
 from stapes.errors import ArgumentError, ModelError
 from stapes.models.sortformer.files import select_files
-from stapes.onnx.reading import read_graph
 from stapes.protocols import LoadSettings
 
 from conversations import DIARIZER, converse
@@ -49,7 +48,7 @@ def test_foreign_and_truncated_files_are_named(tmp_path, empty_cache):
 
 
 def test_damaged_weights_are_an_error_and_not_silence(tmp_path):
-    model = read_graph(GRAPH)
+    model = ir.load(GRAPH)
     last = [node for node in model.graph if node.op_type == "MatMul"][-1].inputs[1]
     last.const_value = ir.tensor(last.const_value.numpy() * np.float32("nan"))
     ir.save(model, tmp_path / V2)

@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 import onnx_ir as ir
 
-from stapes.nn import instruction_set
 from stapes.nn.packing import pack, pack_int8, prevent_saturation
 from stapes.onnx.dataflow import Dataflow, Layer, Layers, made_by, signal_from, sole_user
 from stapes.onnx.layers import PRODUCTS, Convolution, Linear
@@ -77,9 +76,9 @@ def encoder_layers(file: Path, probe: Mapping[str, Array]) -> Layers:
 
 
 def pack_linear(linear: Linear, *, int8: bool, rows: Array | slice = slice(None)) -> Tree:
-    """Pack it with its inputs reordered by `rows`. Published int8 weights are kept, not rounded again."""
+    """Pack it with its inputs reordered by `rows`. Published int8 weights are changed as little as can be."""
     scales, bias = linear.scales(), linear.bias()
     if int8 and scales is not None and (stored := linear.stored()[rows]).dtype == np.int8:
-        integers, scales = prevent_saturation(stored, scales) if instruction_set() == "avx2" else (stored, scales)
+        integers, scales = prevent_saturation(stored, scales)  # On every CPU, so that an export runs on any.
         return pack_int8(integers, scales, np.zeros(stored.shape[1], np.float32) if bias is None else bias)
     return pack(linear.weights()[rows], bias, int8=int8)

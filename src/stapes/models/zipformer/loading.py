@@ -32,7 +32,7 @@ def open_prepared(tree: Tree, settings: LoadSettings) -> Transducer:
 class ZipformerRecipe:
     def __init__(self, files: ModelFiles) -> None:
         self._precision = "float32" if files.settings.precision == "float32" else "int8"
-        self.name = f"zipformer-{self._precision}-4"
+        self.name = f"zipformer-{self._precision}-5"
         self.sources = files.paths
         self._encoder, self._decoder, self._joiner, self._tokens = files.paths[:4]
         self._settings = files.settings
