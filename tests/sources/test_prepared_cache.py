@@ -1,6 +1,7 @@
 import errno
 import os
 import shutil
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -225,6 +226,18 @@ def test_an_upgrade_clears_only_the_entries_of_the_old_version(model, monkeypatc
     model.load("lower-1")
     model.load("upper-1")
     assert [entry.recipe for entry in cache.entries()] == ["lower-1", "upper-1"]
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_first_load_shows_its_progress_only_in_a_terminal(model, monkeypatch, capsys, terminal):
+    def build(store):
+        store.expect(200)
+        time.sleep(0.11)  # The bar is drawn ten times a second.
+        return store.write(model.build(store) | {"half": np.zeros(100, np.int8)})
+
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    model.load(build=build)
+    assert ("Preparing:  50%" in capsys.readouterr().err) == terminal
 
 
 def test_a_tree_of_arrays_comes_back_aligned_and_read_only(tmp_path):

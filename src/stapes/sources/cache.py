@@ -90,7 +90,7 @@ def load_prepared(recipe: Recipe[Opened]) -> Opened:
             _log.info("Cannot open %s (%r)", folder, error)  # It is whole, so another build of this version wrote it.
             unusable = True
     try:
-        _remove_useless()
+        _remove_useless(but=folder)
         folder.mkdir(parents=True, exist_ok=True)
         with _locked(folder, fcntl.LOCK_EX):
             if unusable or not _is_built(folder, recipe):
@@ -134,8 +134,9 @@ def remove(folder: Path, *, only_if_useless: bool = False) -> bool:
     return True
 
 
-def _remove_useless() -> None:
-    for folder in cache_folder().glob("*/"):
+def _remove_useless(but: Path) -> None:
+    """Another load may be waiting for the lock of the folder that is about to be built."""
+    for folder in set(cache_folder().glob("*/")) - {but}:
         remove(folder, only_if_useless=True)
 
 

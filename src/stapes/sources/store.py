@@ -26,8 +26,11 @@ class Store:
         self._bar: Any = None
 
     def expect(self, n_bytes: int) -> None:
-        """Show in a terminal how much of about `n_bytes` has been written, until `hide_progress`."""
-        if sys.stderr and sys.stderr.isatty():
+        """Show in a terminal how much of about `n_bytes` has been written, until `hide_progress`.
+
+        The first estimate stands, so a recipe's for the whole model comes before a network's for itself.
+        """
+        if self._bar is None and sys.stderr and sys.stderr.isatty():
             from tqdm import tqdm
 
             self._bar = tqdm(desc="Preparing", total=n_bytes, unit="B", unit_scale=True, leave=False)

@@ -43,6 +43,8 @@ class ZipformerRecipe:
 
         require_vector_instructions()
         int8 = self._precision == "int8"
+        published = sum(file.stat().st_size for file in self.sources)
+        store.expect(published // (4 if int8 and ".int8" not in self._encoder.name else 1))
         head = prepare_head(store, self._decoder, self._joiner, int8=int8)
         vocabulary = read_token_list(self._tokens, head["output"]["n_outputs"])
         encoder = prepare_encoder(store, self._encoder, self._settings, int8=int8)
