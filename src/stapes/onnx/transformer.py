@@ -41,10 +41,15 @@ class Attention(Layer):
         inputs = {"query": self.by_content.inputs[0], "key": self.by_content.inputs[1], "value": self.node.inputs[1]}
         weights = {name: self._projection(value).read() for name, value in inputs.items()}
         if self.by_position:
-            product = upstream(self.by_position.inputs[1], *PRODUCTS, *INTEGER_PRODUCTS)
-            weights["position"] = _require_linear(Linear.at(self.flow, product) if product else None).read()
+            weights["position"] = self._position_projection().read()
             weights["bias_u"], weights["bias_v"] = map(self._query_bias, (self.by_content, self.by_position))
         return weights
+
+    def distances(self) -> Floats | None:
+        """The table of [distance, width] whose middle rows are projected, unless the graph computes them."""
+        window = upstream(self._position_projection().node.inputs[0], "Slice")
+        table = self.flow.optional_input(window, 0) if window else None
+        return None if table is None else table.reshape(-1, table.shape[-1])
 
     def n_heads(self, width: int) -> int:
         """From the shape, [batch, time, heads, size], that the queries are given. Either number may be left open."""
@@ -59,6 +64,10 @@ class Attention(Layer):
 
     def _projection(self, value: ir.Value | None) -> Linear:
         return _require_linear(self.flow.layer_before(value))
+
+    def _position_projection(self) -> Linear:
+        product = self.by_position and upstream(self.by_position.inputs[1], *PRODUCTS, *INTEGER_PRODUCTS)
+        return _require_linear(Linear.at(self.flow, product) if product else None)
 
     def _query_bias(self, product: ir.Node) -> Floats:
         bias = self.flow.constant_operand(self._step_of_queries(product, "Add"))

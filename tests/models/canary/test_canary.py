@@ -109,6 +109,16 @@ def test_a_network_that_is_nearly_the_same_runs_untouched(tmp_path, file, edit, 
     assert ids_of(asr) == ids_of(stapes.load(CANARY, threads=1))
 
 
+def test_a_table_of_positions_is_taken_from_the_graph(tmp_path):
+    def reverse_distances(model):
+        tensors = [*model.graph.initializer, *(item.t for node in model.graph.node for item in node.attribute)]
+        (table,) = (tensor for tensor in tensors if tensor.dims[:2] == [1, 1279])
+        table.raw_data = onnx.numpy_helper.to_array(table)[:, ::-1].tobytes()
+
+    folder = edited(CANARY, tmp_path / "model", "encoder-model.onnx", reverse_distances)
+    assert stapes.load(folder, threads=1).info.engine == FUSED
+
+
 def test_rounding_hides_no_fault_from_the_check(tmp_path):
     folder = edited(CANARY, tmp_path / "model", "decoder-model.onnx", swap_operator("Relu", "LeakyRelu"))
     with pytest.raises(ModelError, match=r"differs.*precision='float32'"):

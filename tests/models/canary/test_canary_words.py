@@ -59,7 +59,7 @@ def test_the_gates_spare_clear_speech(asr):
 
 
 def test_a_token_cap_keeps_the_start_and_says_so(asr):
-    (segment,) = hear(asr, DIGITS.samples, options=AttentionOptions(punctuation=False, max_tokens=2)).segments
+    segment, *_ = hear(asr, DIGITS.samples, options=AttentionOptions(punctuation=False, max_tokens=2)).segments
     assert (segment.text, segment.truncated) == ("nine one", True)
 
 

@@ -20,7 +20,7 @@ def take_encoder(layers: Layers, *, projected: bool) -> EncoderWeights:
     n_blocks = layers.count(Convolution) // 3
     if not n_blocks:
         raise CannotAccelerateError("the graph has no FastConformer blocks")
-    input_scale = _factor_before(layers.first(LayerNorm))
+    input_scale, distances = _factor_before(layers.first(LayerNorm)), layers.first(Attention).distances()
     blocks = [layers.take_next(_LAYERS_PER_BLOCK) for _ in range(n_blocks)]
     return EncoderWeights(
         n_mels=len(subsampling["output"]["weights"]) // len(subsampling["first"]["bias"]) * SUBSAMPLING,
@@ -29,6 +29,7 @@ def take_encoder(layers: Layers, *, projected: bool) -> EncoderWeights:
         blocks=map(_read_block, blocks),
         n_blocks=n_blocks,
         output=layers.take(Linear).read() if projected else None,
+        distances=distances,
     )
 
 

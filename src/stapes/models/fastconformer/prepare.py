@@ -17,14 +17,14 @@ _PROBE_FRAMES = 24
 
 def write_encoder(store: Store, weights: EncoderWeights, *, int8: bool, longest: int) -> Tree:
     """Write what `Encoder` needs for up to `longest` frames. Each int8 block is held against its float32 form."""
-    packer = _Packer(int8, longest)
+    packer = _Packer(int8, _distances(weights, longest))
     tree = packer.without_blocks(weights)
     check = _Int8Check(tree) if int8 else None
     references = store.write(tree)
     for index, block in enumerate(weights.blocks):
         packed = packer.block(block)
         if check:
-            check.require_close(f"block {index}", packed, _Packer(False, longest).block(block))
+            check.require_close(f"block {index}", packed, _Packer(False, packer.distances).block(block))
         if index == 0:
             store.expect(weights.n_blocks * _n_bytes(packed))
         references["blocks"].append(store.write(packed))
@@ -34,7 +34,7 @@ def write_encoder(store: Store, weights: EncoderWeights, *, int8: bool, longest:
 
 def encode_in_float32(weights: EncoderWeights, clips: Sequence[Floats], longest: int) -> list[Floats]:
     """What `Encoder` would make of each clip of mel frames, with one block in memory at a time."""
-    packer = _Packer(False, longest)
+    packer = _Packer(False, _distances(weights, longest))
     tree = packer.without_blocks(weights)
     encoded = list(map(Encoder(tree).encode, clips))
     tree["input_scale"] = 1.0
@@ -62,12 +62,12 @@ class _Int8Check:
 @dataclass(frozen=True, slots=True)
 class _Packer:
     int8: bool
-    longest: int
+    distances: Floats
 
     def without_blocks(self, weights: EncoderWeights) -> Tree:
         return {
             "n_mels": weights.n_mels,
-            "longest": self.longest,
+            "longest": (len(self.distances) + 1) // 2,
             "input_scale": weights.input_scale,
             "subsampling": self.subsampling(weights.subsampling),
             "blocks": [],
@@ -109,7 +109,7 @@ class _Packer:
         scale = np.float32(u.shape[1] ** -0.5)
         joined = np.hstack([query["weights"] * scale, key["weights"], value["weights"]])
         bias = np.hstack([(_bias(query) + u.ravel()) * scale, _bias(key), _bias(value)], dtype=np.float32)
-        heads = np.split(weights["position"]["weights"].T @ _sinusoids(self.longest, u.size).T, len(u))
+        heads = np.split(weights["position"]["weights"].T @ self.distances.T, len(u))
         return {
             "norm": weights["norm"],
             "in": pack(joined, bias, int8=self.int8),
@@ -126,10 +126,15 @@ class _Packer:
         }
 
 
-def _sinusoids(longest: int, width: int) -> Floats:
-    """[distance, width], for a key from `longest - 1` frames before the query to as many after it."""
+def _distances(weights: EncoderWeights, longest: int) -> Floats:
+    """Sinusoids of [distance, width], for a key from `longest - 1` frames before the query to as many after it."""
+    width = weights.subsampling["output"]["weights"].shape[1]
     angles = np.outer(np.arange(longest - 1, -longest, -1), 10000.0 ** (-np.arange(0, width, 2) / width))
-    return np.stack([np.sin(angles), np.cos(angles)], axis=-1).reshape(len(angles), -1)[:, :width].astype(np.float32)
+    table = np.stack([np.sin(angles), np.cos(angles)], axis=-1).reshape(len(angles), -1)[:, :width].astype(np.float32)
+    if (stored := weights.distances) is not None:
+        middle, reach = len(stored) // 2, min(len(stored) // 2, longest - 1)
+        table[longest - 1 - reach : longest + reach] = stored[middle - reach : middle + reach + 1]
+    return table
 
 
 def _filters(layer: Tree) -> Tree:

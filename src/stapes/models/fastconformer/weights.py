@@ -39,6 +39,8 @@ class EncoderWeights:
     n_blocks: int
     output: Tree = None
     """A linear layer after the last block, if there is one."""
+    distances: Floats | None = None
+    """The model's own encoding of each distance, descending about 0, if it stores them."""
 
 
 def read_encoder(
