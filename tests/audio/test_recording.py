@@ -186,6 +186,17 @@ def test_ctrl_c_during_a_read_is_not_taken_for_the_end_of_the_file(tmp_path, pos
         read(Interrupted(encode(tmp_path / "a.wav", "pcm_s16le").read_bytes()))
 
 
+def test_ctrl_c_during_a_seek_is_not_lost(tmp_path):
+    class Interrupted(io.BytesIO):
+        def seek(self, offset, whence=io.SEEK_SET):
+            if whence == io.SEEK_SET and offset:
+                raise KeyboardInterrupt
+            return super().seek(offset, whence)
+
+    with pytest.raises(KeyboardInterrupt):
+        read(Interrupted(encode(tmp_path / "a.m4a", "aac").read_bytes()))
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_file_is_closed_as_soon_as_its_reader_leaves(tmp_path):
     file = encode(tmp_path / "a.flac", "flac")

@@ -5,7 +5,7 @@ This is compiled because Python code could be interrupted before it reached its 
 
 
 cdef class InterruptibleFile:
-    """An interrupted read ends the file, and leaving the `with` block raises the interruption."""
+    """An interrupted call ends the file, and leaving the `with` block raises the interruption."""
 
     cdef object file, interruption
 
@@ -16,13 +16,22 @@ cdef class InterruptibleFile:
         return getattr(self.file, name)
 
     def read(self, size):
+        return self.call(self.file.read, (size,), b"")
+
+    def seek(self, offset, whence=0):
+        return self.call(self.file.seek, (offset, whence), 0)
+
+    def tell(self):
+        return self.call(self.file.tell, (), 0)
+
+    cdef call(self, method, tuple arguments, if_interrupted):
         try:
-            return self.file.read(size) if self.interruption is None else b""
+            return method(*arguments) if self.interruption is None else if_interrupted
         except Exception:
             raise
         except BaseException as interruption:
             self.interruption = interruption
-            return b""
+            return if_interrupted
 
     def __enter__(self):
         return self

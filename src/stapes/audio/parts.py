@@ -39,7 +39,7 @@ class Part:
 @contextmanager
 def open_parts(file: BinaryIO) -> Iterator[list[Part]]:
     """The recordings that follow one another in a file. Nearly always there is one."""
-    if isinstance(file, io.IOBase) and file.seekable():
+    if hasattr(file, "seekable") and file.seekable():
         yield _parts_of(file)
         return
     header = b""
