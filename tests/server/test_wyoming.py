@@ -114,6 +114,11 @@ def test_wide_stereo_at_another_rate_cut_anywhere(server):
     assert heard(server, [*speech(stereo.tobytes(), 44_100, 4, 2, size=4_099), AudioStop()]) == ONE.text
 
 
+def test_channels_in_opposite_phase_do_not_cancel(server):
+    stereo = (ONE.samples[:, None] * [32767, -32767]).astype("<i2")
+    assert heard(server, [*speech(stereo.tobytes(), channels=2), AudioStop()]) == ONE.text
+
+
 def test_data_may_stand_in_the_header(server):
     [pong] = exchange(server, json.dumps({"type": "ping", "data": {"text": "hi"}}).encode() + b"\n")
     assert (pong.type, pong.data) == ("pong", {"text": "hi"})

@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from wyoming.asr import Transcript, TranscriptChunk, TranscriptStart, TranscriptStop
 from wyoming.event import Event, Eventable
 
+from stapes.audio._downmix import Downmixer
 from stapes.audio.chunks import MAX_CHANNELS, Chunk, check_sample_rate
 from stapes.recognizer import Stream
 from stapes.results import Segment
@@ -24,7 +26,7 @@ _WORDLESS_TURN_SECONDS = 15.0
 """When the server ends turns, it ends one with no words yet after this long, as Home Assistant would."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PcmFormat:
     rate: int
     width: int
@@ -41,12 +43,16 @@ class PcmFormat:
     def frame_bytes(self) -> int:
         return self.width * self.channels
 
+    @cached_property
+    def _downmixer(self) -> Downmixer:
+        """It follows the channels' phases, so each utterance has a format object of its own."""
+        return Downmixer(self.rate)
+
     def mono(self, frames: bytes) -> Chunk:
         if self.frame_bytes == 2:
             return frames
         top_bytes = np.frombuffer(frames, np.uint8).reshape(-1, self.channels, self.width)[..., -2:]
-        mixed: Chunk = top_bytes.copy().view("<i2").mean(axis=(1, 2)) / 32768
-        return mixed
+        return self._downmixer.mix(top_bytes.copy().view("<i2")[..., 0].T / np.float32(32768))
 
 
 class Utterance:
