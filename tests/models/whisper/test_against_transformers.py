@@ -31,7 +31,7 @@ def test_logits(request, model, tolerance):
     expected = np.load(REFERENCES / "whisper-tiny.npz")
     network = request.getfixturevalue(model)._model.network.network
     features = features_of(read_flac(SPEECH / str(expected["clip"])), 80)
-    window, tokens = make_window(features, pooled=False), expected["tokens"].tolist()
+    window, tokens = make_window(features, None), expected["tokens"].tolist()
     context = network.decoder.context(network.listen(window), 1, len(tokens), window.log_weights)
     [logits] = network.decoder.read([Reading(context, tokens, range(len(tokens)))])
     ours, theirs = (rows - rows.mean(axis=1, keepdims=True) for rows in (logits[:, ::50], expected["logits"]))

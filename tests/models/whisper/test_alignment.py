@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stapes.models.whisper._warping import first_frames
-from stapes.models.whisper.alignment import token_times
+from stapes.models.whisper.alignment import count_spoken, token_times
 from stapes.protocols import Piece
 
 from reference import warping
@@ -22,7 +22,7 @@ def test_warping_equals_its_twin(seed, n_tokens, n_frames, ties):
 
 def planted(bounds):
     """Scores in which, after an opening of four rows, each token and then the end of text attends to its own frames."""
-    scores = np.random.default_rng(0).standard_normal((3, len(bounds) + 3, 200), np.float32) / 10
+    scores = np.random.default_rng(0).standard_normal((3, len(bounds) + 2, 200), np.float32) / 10
     for row, (start, end) in enumerate(pairwise(bounds), start=3):
         scores[:, row, start:end] += 5
     return scores
@@ -40,6 +40,12 @@ def test_a_planted_alignment_comes_back():
 def test_a_pause_belongs_to_no_token():
     starts, ends = token_times(planted([0, 35, 80, 100]), 2, sound(2, (0.5, 1.1)))
     assert (starts, ends) == (pytest.approx([0, 1.1], abs=0.06), pytest.approx([0.5, 1.6], abs=0.06))
+
+
+@pytest.mark.parametrize(("n_crowded", "expected"), [(0, 4), (3, 7), (12, 5)])
+def test_tokens_that_crowd_into_the_last_moment_were_not_spoken(n_crowded, expected):
+    bounds = [0, 0.4, 0.8, 1.2, *np.linspace(1.6, 1.7, n_crowded + 1)]
+    assert count_spoken(bounds[:-1], bounds[1:]) == expected
 
 
 def test_more_tokens_than_frames_stay_in_order():

@@ -10,9 +10,11 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import stapes
+from stapes.audio.recording import read_samples
 from stapes.errors import ArgumentError, CannotAccelerateError
 from stapes.models.transformer import weights
 from stapes.models.whisper import prepare
+from stapes.protocols import Piece, Request
 
 from support import ROOT
 
@@ -92,7 +94,18 @@ def test_a_fine_tune_with_an_output_layer_of_its_own(folder, arguments):
     edit_tensors(folder, swap_two_words)
     edit_json(folder / "config.json", tie_word_embeddings=False)
     model = stapes.load(folder, threads=1, **arguments)
-    assert model.transcribe(HELLO, options=stapes.AttentionOptions(max_tokens=4)).text.startswith("This is a long")
+    assert model.info.engine.endswith("full window")
+    request = Request(language="en", options=stapes.AttentionOptions(max_tokens=4))
+    [found] = model._model.open(request).recognize([Piece(read_samples(HELLO), 0)])
+    assert found.segment.text.lower() == "this is a long"
+
+
+def test_a_fine_tune_speaks_its_own_language_unless_told_otherwise(folder):
+    edit_json(folder / "generation_config.json", language="german")
+    model, brief = stapes.load(folder, threads=1), stapes.AttentionOptions(max_tokens=20)
+    heard = [model.transcribe(HELLO, language=language, options=brief) for language in (None, "en", ["en", "fr"])]
+    assert [transcript.language for transcript in heard] == ["de", "en", "en"]
+    assert heard[0].text != heard[1].text
 
 
 def test_the_check_catches_a_wrong_layer(folder, monkeypatch):

@@ -8,6 +8,7 @@ from stapes.audio.recording import read_samples
 from stapes.errors import ArgumentError
 from stapes.models.whisper.engine import FusedNetwork
 from stapes.models.whisper.window import features_of, make_window
+from stapes.protocols import Piece, Request
 
 from support import RATE, ROOT, SPEECH, clips, plain, silence
 
@@ -65,7 +66,7 @@ def test_a_list_of_languages_limits_the_choice(tiny):
 
 @pytest.mark.parametrize("seconds", [0.1, 3, 27.6, 27.8, 29.99, 30])
 def test_a_window_stands_for_exactly_thirty_seconds(seconds):
-    window = make_window(features_of(np.resize(HELLO, round(seconds * RATE)), 80), pooled=True)
+    window = make_window(features_of(np.resize(HELLO, round(seconds * RATE)), 80), 64)
     assert np.exp(window.log_weights).sum() == pytest.approx(1500, rel=1e-4)
     assert len(window.features) == 2 * len(window.positions)
     assert np.all(np.diff(window.positions, prepend=-1, append=1500) > 0)
@@ -86,6 +87,15 @@ def test_beam_search_with_word_times(tiny):
     greedy, beam = (hear(tiny, HELLO, beam_size=size, word_times=True) for size in (1, 4))
     assert plain(beam.text) == plain(greedy.text)
     np.testing.assert_allclose([word.start for word in beam.words], [word.start for word in greedy.words], atol=0.06)
+
+
+@pytest.mark.parametrize("asked", [Request(), Request(beam_size=3, hotwords={"Lite": None})], ids=["greedy", "beams"])
+def test_a_piece_depends_neither_on_those_decoded_with_it_nor_on_threads(tiny, asked):
+    clips = [HELLO, silence(1), read_samples(SPEECH / "ljspeech-1.flac"), HELLO[:RATE]]
+    pieces = [Piece(clip, 0, language) for clip, language in zip(clips, [None, None, "en", None], strict=True)]
+    alone = [tiny._model.open(asked).recognize([piece])[0] for piece in pieces]
+    assert plain(alone[0].segment.text) == SENTENCE
+    assert stapes.load("whisper-tiny", threads=2)._model.open(asked).recognize(pieces) == alone
 
 
 def test_hotwords_change_the_spelling(tiny):

@@ -47,6 +47,8 @@ class Decoder:
 
     def read(self, readings: Sequence[Reading["Context"]]) -> list[Floats]:
         """Return [scored, vocabulary] logits for each."""
+        if not readings:
+            return []
         stream = self._transform([(one.context, np.array([one.tokens], np.int64), one.position) for one in readings])
         texts = _split(stream, [len(one.tokens) for one in readings])
         scored = np.concatenate([text[list(one.scored)] for text, one in zip(texts, readings, strict=True)])

@@ -1,5 +1,7 @@
 """When each token was spoken, from where the decoder's cross attention looks."""
 
+from bisect import bisect_left
+
 import numpy as np
 
 from stapes.models.whisper._warping import first_frames
@@ -9,23 +11,30 @@ from stapes.protocols import SAMPLE_RATE, Floats, Piece
 
 _MEDIAN_WIDTH = 7
 _LONGEST_TOKEN = 30  # Frames.
+_CROWD, _LAST_MOMENT = 6, 0.3  # Nobody says so many tokens in so few seconds.
 
 
 def token_times(scores: Floats, n_tokens: int, piece: Piece) -> tuple[list[float], list[float]]:
-    """The starts and ends of a text's tokens, given `scores` [heads, opening + text + end of text, frames]."""
+    """The starts and ends of a text's tokens, given `scores` [heads, prompt + text, frames]."""
     scores = scores[:, :, : len(piece.samples) // FRAME_SAMPLES]
     weights = np.exp(scores - scores.max(axis=2, keepdims=True))
     weights /= weights.sum(axis=2, keepdims=True)
     weights -= weights.mean(axis=1, keepdims=True)
     weights /= weights.std(axis=1, keepdims=True) + np.finfo(np.float32).tiny
-    # A row looks at the token that it predicts: the opening's last row at the first, the text's last at the end.
-    agreement = median_filter(weights[:, -n_tokens - 2 : -1], _MEDIAN_WIDTH).mean(axis=0)
+    # A row looks at the token that it predicts: the prompt's last row at the first, the text's last at the end.
+    agreement = median_filter(weights[:, -n_tokens - 1 :], _MEDIAN_WIDTH).mean(axis=0)
     bounds = first_frames(-agreement).tolist()
     spans = [_attended_part(row, first, stop) for row, first, stop in zip(agreement, bounds, bounds[1:], strict=False)]
     starts, ends = (np.array(spans).T * (FRAME_SAMPLES / SAMPLE_RATE)).tolist()
     for pause in piece.pauses:
         _leave_out(pause, starts, ends)
     return starts, ends
+
+
+def count_spoken(starts: list[float], ends: list[float]) -> int:
+    """A loop may run on after the speech has ended. Its tokens then crowd into the last moment."""
+    first_late = bisect_left(starts, ends[-1] - _LAST_MOMENT)
+    return first_late + 1 if len(starts) - first_late >= _CROWD else len(starts)
 
 
 def _attended_part(agreement: Floats, first: int, stop: int) -> tuple[int, int]:

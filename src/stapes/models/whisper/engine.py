@@ -32,12 +32,14 @@ class FrontEnd:
 class FusedNetwork:
     """Made from the tree of `prepare.write_network`."""
 
+    most_pieces = 8  # Their keys and values already outweigh the weights that they share.
+
     def __init__(self, tree: Tree, config: Config, threads: int) -> None:
         self.config = config
         self.decoder = Decoder(tree["decoder"], threads)
         self._front_end = FrontEnd(tree["front_end"], config)
         self._encoder = Encoder(tree["encoder"])
-        self._threads = threads
+        self.most_calls = self._threads = threads
 
     def listen(self, window: Window) -> Memory:
         frames = self._front_end(window, self._threads)

@@ -1,12 +1,14 @@
 """Which language a piece is in, and whether that changes within it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
 
+from stapes.models.transformer.decoder import Reading
 from stapes.models.whisper.config import FRAME_SAMPLES
-from stapes.models.whisper.network import Encoded, Network, TextDecoder
+from stapes.models.whisper.network import Decoder, Encoded
 from stapes.models.whisper.prompts import Prompts
 from stapes.protocols import SAMPLE_RATE, Floats, Piece
 
@@ -17,37 +19,50 @@ _MOST_PAUSES = 4
 _SURE, _CERTAIN = 0.6, 0.995
 
 
+@dataclass(frozen=True, slots=True)
+class Language:
+    code: str
+    probabilities: Mapping[str, float] = field(default_factory=dict)
+    """Of the likeliest languages, first to last, if it was detected."""
+    change: float | None = None
+    """A time at which another language seems to begin."""
+
+
 class LanguageDetector:
-    def __init__(self, network: Network, encoded: Encoded, prompts: Prompts, allowed: Sequence[str]) -> None:
-        self._network, self._encoded, self._start = network, encoded, prompts.start
+    def __init__(self, decoder: Decoder, prompts: Prompts, allowed: Sequence[str]) -> None:
+        self._decoder, self._start = decoder, prompts.start
         self._languages = allowed or prompts.languages
         self._tokens = [prompts.language_tokens[prompts.languages.index(language)] for language in self._languages]
 
-    def detect(self, piece: Piece, lead_in: int) -> tuple[dict[str, float], float | None]:
-        """The likeliest languages, first to last, and any time at which the language changes.
+    def detect(self, audio: Sequence[Encoded]) -> list[Language]:
+        return [self._with_change(*pair) for pair in zip(audio, self._ask(audio), strict=True)]
 
-        Whisper would translate or skip an utterance in another language than the rest. So the decoder is asked again
-        for each utterance, with the others hidden from its attention.
+    def _with_change(self, audio: Encoded, main: Language) -> Language:
+        """Whisper would translate or skip an utterance in another language than the rest.
+
+        So the decoder is asked again for each utterance, with the others hidden from its attention.
         """
-        languages = self._probabilities(self._encoded["log_weights"])
-        main, share = next(iter(languages.items()))
-        bounds = _utterance_bounds(piece)
-        if share >= _CERTAIN or len(bounds) == 2:
-            return languages, None
-        frames = [lead_in + round(seconds * SAMPLE_RATE / FRAME_SAMPLES) for seconds in bounds]
-        is_foreign = []
+        bounds = _utterance_bounds(audio.piece)
+        if main.probabilities[main.code] >= _CERTAIN or len(bounds) == 2:
+            return main
+        frames = [audio.lead_in + round(seconds * SAMPLE_RATE / FRAME_SAMPLES) for seconds in bounds]
+        utterances = []
         for first, stop in pairwise(frames):
-            log_weights = self._encoded["log_weights"].copy()
+            log_weights = audio.log_weights.copy()
             log_weights[frames[0] : first] = log_weights[stop : frames[-1]] = _HIDDEN
-            language, share = next(iter(self._probabilities(log_weights).items()))
-            is_foreign.append(language != main and share >= _SURE)
+            utterances.append(replace(audio, log_weights=log_weights))
+        is_foreign = [one.code != main.code and one.probabilities[one.code] >= _SURE for one in self._ask(utterances)]
         changes = (bounds[index] for index in range(1, len(is_foreign)) if is_foreign[index] != is_foreign[index - 1])
-        return languages, next(changes, None)
+        return replace(main, change=next(changes, None))
 
-    def _probabilities(self, log_weights: Floats) -> dict[str, float]:
-        decoder = TextDecoder(self._network, self._encoded | {"log_weights": log_weights}, beams=1)
-        shares = softmax(decoder.read([self._start], [0])[0, self._tokens])
-        return {self._languages[index]: float(shares[index]) for index in np.argsort(-shares)[:_MOST_LANGUAGES]}
+    def _ask(self, audio: Sequence[Encoded]) -> list[Language]:
+        contexts = [self._decoder.context(one.memory, 1, 1, one.log_weights) for one in audio]
+        languages = []
+        for [logits] in self._decoder.read([Reading(context, [self._start], [0]) for context in contexts]):
+            shares = softmax(logits[self._tokens])
+            likely = {self._languages[index]: float(shares[index]) for index in np.argsort(-shares)[:_MOST_LANGUAGES]}
+            languages.append(Language(next(iter(likely)), likely))
+        return languages
 
 
 def _utterance_bounds(piece: Piece) -> list[float]:

@@ -17,10 +17,19 @@ from stapes.results import ModelInfo
 from stapes.sources.cache import load_prepared
 from stapes.sources.fallback import load_or_fall_back
 from stapes.sources.folder import CONFIG, ModelFiles, checkpoint_files
+from stapes.sources.manifest import checksum
 from stapes.sources.store import Store
 from stapes.text.vocabulary import Vocabulary, read_tokenizer_json, spell_gpt2_bytes
 
-_WIDEST_POOLED = 768  # whisper-small
+# The pooled frames that were measured to lose nothing, by the checksum of the weights. Too few make a model stop early,
+# and how many it needs is a matter of training, so any other checkpoint gets the full window.
+_POOLED_FRAMES = {
+    "d413d28f718d7c31": 64,  # tiny
+    "3c5129db76c7d8d0": 64,  # base
+    "2b963dc003c342aa": 64,  # base.en
+    "4e1cb10a0555904e": 64,  # small
+    "19c43a67fb35f32f": 192,  # large-v3-turbo
+}
 _POOLED_LENGTHS = PieceLengths(preferred=10, longest=20)
 _FULL_LENGTHS = PieceLengths(preferred=22, longest=30)  # A full window costs the same however little it holds.
 
@@ -46,8 +55,8 @@ def open_prepared(tree: Tree, settings: LoadSettings) -> Seq2SeqModel:
         runner, network = "onnxruntime", PlainNetwork(tree["graphs"], config, prompts.n_tokens, settings)
     else:
         runner, network = "fused", FusedNetwork(tree["network"], config, settings.threads)
-    reason = _why_not_pooled(config, settings)
-    pooled = reason is None
+    pooled = tree["pooled_frames"] if settings.accelerate else None
+    reason = None if pooled else "pooled padding has not been measured on these weights"
     engine = f"{runner}, pooled padding" if pooled else f"{runner}, full window"
     info = ModelInfo("whisper", prompts.languages, tree["precision"], engine, reason, word_times=True)
     translations = {(language, "en") for language in prompts.languages if language != "en" and config.translates}
@@ -58,7 +67,7 @@ def open_prepared(tree: Tree, settings: LoadSettings) -> Seq2SeqModel:
 
 class WhisperRecipe:
     def __init__(self, files: ModelFiles, form: Literal["int8", "float32", "graphs"]) -> None:
-        self.name = f"whisper-{form}-6"
+        self.name = f"whisper-{form}-7"
         self.sources = files.paths
         self._files = files
         self._form = form
@@ -70,12 +79,14 @@ class WhisperRecipe:
         folder, names, int8 = self._files.folder, self._files.names, self._form == "int8"
         config = read_config(folder / CONFIG, folder / GENERATION_CONFIG if GENERATION_CONFIG in names else None)
         vocabulary = _without_times(read_tokenizer_json(folder / TOKENIZER), config)
+        files = [folder / name for name in checkpoint_files(names)]
         tree = {
+            "pooled_frames": _POOLED_FRAMES.get(checksum(files[0])),
             "precision": "int8" if int8 else "float32",
             "config": asdict(config),
             "vocabulary": vocabulary.to_tree(),
         }
-        checkpoint = Checkpoint([folder / name for name in checkpoint_files(names)])
+        checkpoint = Checkpoint(files)
         weights = Weights(checkpoint, config, len(vocabulary))
         if self._form == "graphs":
             from stapes.models.whisper.graphs import write_graphs
@@ -103,11 +114,3 @@ class WhisperRecipe:
 def _without_times(stated: Vocabulary, config: Config) -> Vocabulary:
     pieces = stated.pieces[: Prompts(stated, config).n_tokens]
     return Vocabulary(pieces, spell_gpt2_bytes, exact_spaces=True, source=stated.source)
-
-
-def _why_not_pooled(config: Config, settings: LoadSettings) -> str | None:
-    if not settings.accelerate:
-        return "accelerate is off"
-    if not config.multilingual or config.width > _WIDEST_POOLED:
-        return "pooled padding has been measured only on the multilingual tiny, base and small models"
-    return None

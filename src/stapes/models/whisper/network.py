@@ -1,15 +1,13 @@
 """What decoding asks of Whisper's network, whether `engine` or `sessions` runs it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
-
 from stapes.models.transformer.decoder import Reading
-from stapes.models.whisper.config import TEXT_POSITIONS, Config
+from stapes.models.whisper.config import Config
 from stapes.models.whisper.window import Window
-from stapes.protocols import Floats
+from stapes.protocols import Floats, Piece
 from stapes.search.seq2seq.search import Cached, Move
 
 Memory: TypeAlias = Any
@@ -37,32 +35,23 @@ class Network(Protocol):
     @property
     def decoder(self) -> Decoder: ...
 
+    @property
+    def most_pieces(self) -> int:
+        """That are worth decoding in step."""
+
+    @property
+    def most_calls(self) -> int:
+        """That are worth running at once."""
+
     def listen(self, window: Window) -> Memory: ...
 
 
-Encoded: TypeAlias = dict[str, Any]
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    """A piece, as the decoder attends to it."""
 
-
-def encode(network: Network, window: Window) -> Encoded:
-    return {"memory": network.listen(window), "log_weights": window.log_weights}
-
-
-class TextDecoder:
-    """The decoder listening to one window: the search's `Step`, and whole passes over a prompt or a text."""
-
-    def __init__(self, network: Network, encoded: Encoded, beams: int) -> None:
-        self._decoder = network.decoder
-        self._context = network.decoder.context(encoded["memory"], beams, TEXT_POSITIONS, encoded["log_weights"])
-        self.cache = self._context.cache
-
-    def read(self, tokens: Sequence[int], scored: Sequence[int]) -> Floats:
-        """Start the first beam afresh with these tokens. Return the logits that follow those at the `scored` places."""
-        return self._decoder.read([Reading(self._context, tokens, scored)])[0]
-
-    def attention(self, tokens: Sequence[int]) -> Floats:
-        """As `read`, but return the alignment heads' scores as [heads, tokens, frames]."""
-        self.read(tokens, [0])
-        return self._context.alignment(0, len(tokens))
-
-    def advance(self, tokens: NDArray[np.int64], position: int) -> Floats:
-        return self._decoder.advance([(self._context, tokens, position)])[0]
+    piece: Piece
+    memory: Memory
+    log_weights: Floats
+    lead_in: int
+    """The frames of its window that come before the piece."""

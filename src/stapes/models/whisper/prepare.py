@@ -11,13 +11,13 @@ from stapes.protocols import Floats, Tree
 from stapes.sources.checks import INT8_LAYER, require_agreement, speech_like
 from stapes.sources.store import Store
 
-_PROBE_SECONDS = 3
+_PROBE_SECONDS, _PROBE_POOLED_FRAMES = 3, 64
 
 
 def write_network(store: Store, weights: Weights, *, int8: bool) -> Tree:
     config = weights.config
     design = Design(config.heads, "gelu")
-    window = make_window(features_of(speech_like(_PROBE_SECONDS), config.n_mels), pooled=True)
+    window = make_window(features_of(speech_like(_PROBE_SECONDS), config.n_mels), _PROBE_POOLED_FRAMES)
     front_end, frames = _write_front_end(store, weights, window, int8)
     encoder, frames = write_encoder(store, weights.encoder_layers(), design, frames, int8=int8, longest=WINDOW_FRAMES)
     norm = weights.encoder_norm()

@@ -35,6 +35,8 @@ class Prompts:
             )
         codes = tuple(vocabulary.pieces[token].strip("<|>") for token in self.language_tokens)
         self.languages = codes if config.multilingual else ("en",)
+        if config.language not in (None, *self.languages):
+            raise ModelError(f"generation_config.json names {config.language!r}, which this model does not know")
         symbols = [token for token in config.suppressed if 0 <= token < self.end]
         self.suppressed = [*symbols, *range(self.start, self.n_tokens)]
         self.suppressed_first = [token for token in config.suppressed_first if 0 <= token < self.n_tokens]

@@ -21,6 +21,8 @@ Memory: TypeAlias = dict[str, Floats]
 class PlainNetwork:
     """Made from the tree of `graphs.write_graphs`."""
 
+    most_pieces = most_calls = 1
+
     def __init__(self, files: Tree, config: Config, n_tokens: int, settings: LoadSettings) -> None:
         self.config = config
         self.decoder = PlainDecoder(Session(files["decoder"], settings, optimize=False), config, n_tokens)

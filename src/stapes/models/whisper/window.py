@@ -16,7 +16,6 @@ from stapes.models.whisper.config import FRAME_SAMPLES, WINDOW_FRAMES
 from stapes.protocols import Floats, Samples
 
 _MARGIN_FRAMES = 50  # A second of padding is kept as it is.
-_POOLED_FRAMES = 64
 LEAD_IN_FRAMES, _LEAD_OUT_FRAMES = 20, 25
 
 
@@ -28,10 +27,6 @@ class Window:
     """Where in the 30 s each frame lies."""
     log_weights: Floats
     """The logarithm of how many frames each stands for."""
-
-    @property
-    def is_full(self) -> bool:
-        return len(self.positions) == WINDOW_FRAMES
 
 
 def features_of(samples: Samples, n_mels: int) -> Floats:
@@ -47,15 +42,16 @@ def framed_as_a_clip(features: Floats) -> Floats:
     return np.concatenate([before, features, after, np.zeros_like(silence)])
 
 
-def make_window(features: Floats, *, pooled: bool) -> Window:
+def make_window(features: Floats, pooled_frames: int | None) -> Window:
+    """Without `pooled_frames`, this is the full window."""
     kept = len(features) // 2 + _MARGIN_FRAMES
-    if not pooled or kept + _POOLED_FRAMES >= WINDOW_FRAMES:
+    if pooled_frames is None or kept + pooled_frames >= WINDOW_FRAMES:
         positions = np.arange(WINDOW_FRAMES)
         log_weights = np.zeros(WINDOW_FRAMES, np.float32)
     else:
-        share = (WINDOW_FRAMES - kept) / _POOLED_FRAMES
-        centres = kept + (np.arange(_POOLED_FRAMES) + 0.5) * share
+        share = (WINDOW_FRAMES - kept) / pooled_frames
+        centres = kept + (np.arange(pooled_frames) + 0.5) * share
         positions = np.concatenate([np.arange(kept), centres.astype(np.int64)])
-        log_weights = np.repeat(np.array([0, np.log(share)], np.float32), [kept, _POOLED_FRAMES])
+        log_weights = np.repeat(np.array([0, np.log(share)], np.float32), [kept, pooled_frames])
     padded = np.pad(features, ((0, 2 * len(positions) - len(features)), (0, 0)), mode="edge")
     return Window(padded, positions, log_weights)
