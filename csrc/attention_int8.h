@@ -9,7 +9,6 @@
 #define LARGEST_PAIR 127.0f /* Rounding may add one. */
 #define LN_255 5.5412635f
 
-INLINE Floats magnitude(Floats value) { return (Floats)((Bits)value & 0x7fffffffu); }
 INLINE Bits nearest_integers(Floats value) { return (Bits)(value + ROUNDER) - (Bits)splat(ROUNDER); }
 
 INLINE void mean_row(StapesMatrix x, float *mean) {
@@ -94,13 +93,11 @@ static void softmax_bytes(StapesMatrix x, StapesInt8Rows out) {
     for (ptrdiff_t row = 0; row < x.rows; row++) {
         const float *scores = x.data + row * x.stride, shift = out.scales[row] - LN_255;
         uint8_t *restrict bytes = out.data + row * stapes_row_bytes(x.columns);
-        Floats total = {0};
-        FOR_EACH_VECTOR(x.columns, {
+        out.scales[row] = 1 / SUM_OVER_VECTORS(x.columns, {
             Floats weight = exponential(load_first(scores + at, count, -INFINITY) - shift);
-            total += weight;
+            *total += weight;
             store_low_bytes(bytes + at, (Ints)(weight + (ROUNDER + BYTE_OFFSET)));
         });
-        out.scales[row] = 1 / sum_of_lanes(total);
         out.zero_points[row] = BYTE_OFFSET;
     }
 }
@@ -108,8 +105,8 @@ static void softmax_bytes(StapesMatrix x, StapesInt8Rows out) {
 static void dot_rows(StapesMatrix x, const float *vector, float *out) {
     for (ptrdiff_t row = 0; row < x.rows; row++) {
         const float *values = x.data + row * x.stride;
-        Floats total = {0};
-        FOR_EACH_VECTOR(x.columns, total += load_first(values + at, count, 0) * load_first(vector + at, count, 0));
-        out[row] = sum_of_lanes(total);
+        out[row] = SUM_OVER_VECTORS(x.columns, {
+            *total += load_first(values + at, count, 0) * load_first(vector + at, count, 0);
+        });
     }
 }

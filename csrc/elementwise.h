@@ -31,14 +31,12 @@ INLINE Floats softplus(Floats x) {
 }
 
 static void layer_norm(const float *x, const float *scale, const float *bias, float epsilon, float *out, ptrdiff_t n) {
-    Floats total = {0}, squares = {0};
-    FOR_EACH_VECTOR(n, total += load_first(x + at, count, 0));
-    const float mean = sum_of_lanes(total) / n;
-    FOR_EACH_VECTOR(n, {
+    const float mean = SUM_OVER_VECTORS(n, *total += load_first(x + at, count, 0)) / n;
+    const float squares = SUM_OVER_VECTORS(n, {
         Floats centred = load_first(x + at, count, mean) - mean;
-        squares += centred * centred;
+        *total += centred * centred;
     });
-    const float inverse = 1 / sqrtf(sum_of_lanes(squares) / n + epsilon);
+    const float inverse = 1 / sqrtf(squares / n + epsilon);
     FOR_EACH_VECTOR(n, {
         Floats standard = (load_first(x + at, count, 0) - mean) * inverse;
         store_first(out + at, standard * load_first(scale + at, count, 0) + load_first(bias + at, count, 0), count);
@@ -52,7 +50,7 @@ static void relu(float *x, ptrdiff_t n) {
 /* max(x, 0) - |x| erfc(|x| / sqrt(2)) / 2, with erfc from Abramowitz and Stegun, 7.1.26. */
 static void gelu(float *x, ptrdiff_t n) {
     FOR_EACH_VECTOR(n, {
-        Floats value = load_first(x + at, count, 0), size = (Floats)((Bits)value & 0x7fffffffu);
+        Floats value = load_first(x + at, count, 0), size = magnitude(value);
         Floats t = 1 / (1 + 0.23164189f * size);
         Floats tail = t * (0.1274148f + t * (-0.14224837f + t * (0.7107069f + t * (-0.726576f + t * 0.5307027f))));
         store_first(x + at, larger_of(splat(0), value) - size * tail * exponential(-0.5f * value * value), count);
@@ -103,28 +101,22 @@ static float maximum(const float *x, ptrdiff_t n) {
 }
 
 static float sum_exp(const float *x, ptrdiff_t n, float shift) {
-    Floats total = {0};
-    FOR_EACH_VECTOR(n, total += exponential(load_first(x + at, count, -INFINITY) - shift));
-    return sum_of_lanes(total);
+    return SUM_OVER_VECTORS(n, *total += exponential(load_first(x + at, count, -INFINITY) - shift));
 }
 
 static void softmax(float *x, ptrdiff_t n) {
-    float highest = maximum(x, n);
-    Floats total = {0};
-    FOR_EACH_VECTOR(n, {
+    const float highest = maximum(x, n);
+    const float scale = 1 / SUM_OVER_VECTORS(n, {
         Floats weight = exponential(load_first(x + at, count, -INFINITY) - highest);
-        total += weight;
+        *total += weight;
         store_first(x + at, weight, count);
     });
-    float scale = 1 / sum_of_lanes(total);
     FOR_EACH_VECTOR(n, store_first(x + at, load_first(x + at, count, 0) * scale, count));
 }
 
 static float squared_distance(const float *a, const float *b, ptrdiff_t n) {
-    Floats total = {0};
-    FOR_EACH_VECTOR(n, {
+    return SUM_OVER_VECTORS(n, {
         Floats difference = load_first(a + at, count, 0) - load_first(b + at, count, 0);
-        total += difference * difference;
+        *total += difference * difference;
     });
-    return sum_of_lanes(total);
 }

@@ -3,6 +3,9 @@
 
 #include "multiply_int8.h"
 
+/* Taking bytes apart needs registers too, which only AVX-512 has to spare beside a full tile. */
+enum { INT4_ROWS = LANES == 16 || INT8_ROWS < 4 ? INT8_ROWS : 4 };
+
 typedef int8_t SignedBytes __attribute__((vector_size(LANES * 4)));
 
 /* The low or the high half of each byte, less 8. */
@@ -41,5 +44,5 @@ INLINE void int4_tile(int rows, StapesInt8Rows x, ptrdiff_t depth, StapesInt8Wei
 
 static void multiply_int4(StapesInt8Rows x, ptrdiff_t depth, StapesInt8Weights weights, StapesMatrix out) {
     for (ptrdiff_t column = 0; column < out.columns; column += STAPES_PANEL)
-        FOR_EACH_TILE(0, out.rows, INT8_ROWS, int4_tile(rows, x, depth, weights, out, row, column));
+        FOR_EACH_TILE(0, out.rows, INT4_ROWS, int4_tile(rows, x, depth, weights, out, row, column));
 }

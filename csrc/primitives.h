@@ -1,6 +1,7 @@
 /* Vector primitives: all the C in stapes. They know nothing of models, keep no state and allocate nothing.
  *
- * A row's result never depends on the rows computed with it, so callers may batch their work however they like. */
+ * A row's result never depends on the rows computed with it, so callers may batch their work however they like.
+ * Nor does it depend on the instruction set, but for the portable build on x86, which has no fused multiply-add. */
 #ifndef STAPES_PRIMITIVES_H
 #define STAPES_PRIMITIVES_H
 
@@ -70,52 +71,54 @@ typedef struct {
     ptrdiff_t step;        /* floats that the filter moves on for each row of the output */
 } StapesTaps;
 
+/* An argument without a mark is IN: it is only read. */
 typedef struct {
     const char *name;
 
     /* out = x * weights + bias, plus what out held if `accumulate`. */
-    void (*multiply_float)(StapesMatrix x, StapesFloatWeights weights, StapesMatrix out, int accumulate);
+    void (*multiply_float)(StapesMatrix x, StapesFloatWeights weights, StapesMatrix out /* IN, OUT */, int accumulate);
     /* Spread each row's own range over the 256 values of a byte. */
-    void (*quantize_rows)(StapesMatrix x, StapesInt8Rows out);
+    void (*quantize_rows)(StapesMatrix x, StapesInt8Rows out /* OUT */);
     /* As multiply_float, for rows of `depth` columns. The integer sums are exact, but for one case: AVX2 saturates if
      * inputs 2i and 2i + 1 together give more than 32767, which two weights whose sum is within 128 of 0 never do. */
-    void (*multiply_int8)(StapesInt8Rows x, ptrdiff_t depth, StapesInt8Weights weights, StapesMatrix out,
+    void (*multiply_int8)(StapesInt8Rows x, ptrdiff_t depth, StapesInt8Weights weights, StapesMatrix out /* IN, OUT */,
                           int accumulate);
     /* As multiply_int8, for weights from -8 to 7. A byte holds one of an even group in its low half, and the same one
      * of the next group in its high half, each plus 8. */
-    void (*multiply_int4)(StapesInt8Rows x, ptrdiff_t depth, StapesInt8Weights weights, StapesMatrix out);
+    void (*multiply_int4)(StapesInt8Rows x, ptrdiff_t depth, StapesInt8Weights weights, StapesMatrix out /* OUT */);
     /* out[row] = x[row] . vector */
-    void (*dot_rows)(StapesMatrix x, const float *vector, float *out);
+    void (*dot_rows)(StapesMatrix x, const float *vector, float *out /* OUT */);
     /* Multiply each whole block of ROTATED columns by a Hadamard matrix that keeps lengths and is its own inverse. */
-    void (*rotate)(StapesMatrix x);
+    void (*rotate)(StapesMatrix x /* IN, OUT */);
     /* Store the mean row in `mean`, and the rows less that as weights with a column for each row. */
-    void (*pack_keys)(StapesMatrix keys, float *mean, StapesInt8Buffers out);
+    void (*pack_keys)(StapesMatrix keys, float *mean /* OUT */, StapesInt8Buffers out /* OUT */);
     /* The same, as weights with an input for each row. */
-    void (*pack_values)(StapesMatrix values, float *mean, StapesInt8Buffers out);
+    void (*pack_values)(StapesMatrix values, float *mean /* OUT */, StapesInt8Buffers out /* OUT */);
     /* The softmax of each row, with its largest value at the top of a byte. */
-    void (*softmax_bytes)(StapesMatrix x, StapesInt8Rows out);
+    void (*softmax_bytes)(StapesMatrix x, StapesInt8Rows out /* OUT */);
     /* out[row][c] = bias[c] + the sum of weights[line][tap][c] * x[line][row * step + tap * channels + c] */
-    void (*depthwise)(const float *x, StapesTaps taps, StapesMatrix out);
+    void (*depthwise)(const float *x, StapesTaps taps, StapesMatrix out /* OUT */);
     /* out[column][row] = x[row][column] */
-    void (*transpose)(StapesMatrix x, StapesMatrix out);
+    void (*transpose)(StapesMatrix x, StapesMatrix out /* OUT */);
 
     /* out = (x - mean) / sqrt(variance + epsilon) * scale + bias; out may be x */
-    void (*layer_norm)(const float *x, const float *scale, const float *bias, float epsilon, float *out, ptrdiff_t n);
+    void (*layer_norm)(const float *x, const float *scale, const float *bias, float epsilon, float *out /* OUT */,
+                       ptrdiff_t n);
     /* x = max(x, 0) */
-    void (*relu)(float *x, ptrdiff_t n);
+    void (*relu)(float *x /* IN, OUT */, ptrdiff_t n);
     /* x = x * (1 + erf(x / sqrt(2))) / 2 */
-    void (*gelu)(float *x, ptrdiff_t n);
+    void (*gelu)(float *x /* IN, OUT */, ptrdiff_t n);
     /* x = log(1 + exp(x - shift)) - slope * x - offset */
-    void (*leaky_softplus)(float *x, ptrdiff_t n, float shift, float slope, float offset);
+    void (*leaky_softplus)(float *x /* IN, OUT */, ptrdiff_t n, float shift, float slope, float offset);
     /* out = x * sigmoid(gate), which is SiLU if all three are the same */
-    void (*gate_sigmoid)(const float *x, const float *gate, float *out, ptrdiff_t n);
+    void (*gate_sigmoid)(const float *x, const float *gate, float *out /* OUT */, ptrdiff_t n);
     /* out = x * tanh(gate) */
-    void (*gate_tanh)(const float *x, const float *gate, float *out, ptrdiff_t n);
+    void (*gate_tanh)(const float *x, const float *gate, float *out /* OUT */, ptrdiff_t n);
     /* out = tanh(a + b) */
-    void (*tanh_of_sum)(const float *a, const float *b, float *out, ptrdiff_t n);
+    void (*tanh_of_sum)(const float *a, const float *b, float *out /* OUT */, ptrdiff_t n);
     /* x = log(x), for positive normal numbers */
-    void (*log)(float *x, ptrdiff_t n);
-    void (*softmax)(float *x, ptrdiff_t n);
+    void (*log)(float *x /* IN, OUT */, ptrdiff_t n);
+    void (*softmax)(float *x /* IN, OUT */, ptrdiff_t n);
 
     float (*maximum)(const float *x, ptrdiff_t n);
     /* The sum of exp(x - shift), for x up to shift. NaN if any x is. */

@@ -34,6 +34,7 @@ INLINE ptrdiff_t divide_up(ptrdiff_t n, ptrdiff_t unit) { return (n + unit - 1) 
 
 INLINE Floats splat(float value) { return value - (Floats){0}; }
 INLINE Floats to_floats(Ints value) { return __builtin_convertvector(value, Floats); }
+INLINE Floats magnitude(Floats value) { return (Floats)((Bits)value & 0x7fffffffu); }
 INLINE Floats choose(Ints mask, Floats yes, Floats no) { return (Floats)((mask & (Ints)yes) | (~mask & (Ints)no)); }
 
 /* Both return b where b is NaN. Compilers make two or three instructions of the generic form. */
@@ -51,19 +52,17 @@ INLINE Floats larger_of(Floats a, Floats b) { return choose(a > b, a, b); }
 INLINE Floats smaller_of(Floats a, Floats b) { return choose(a < b, a, b); }
 #endif
 
-INLINE Floats load(const float *from) {
-    Floats value;
-    memcpy(&value, from, sizeof value);
-    return value;
-}
+/* Not memcpy, which GCC for ARM takes for a copy of integers, so that it keeps a tile's sums on the stack. */
+typedef float Unaligned __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
+
+INLINE Floats load(const float *from) { return *(const Unaligned *)from; }
+INLINE void store(float *to, Floats value) { *(Unaligned *)to = value; }
 
 INLINE Ints load_ints(const void *from) {
     Ints value;
     memcpy(&value, from, sizeof value);
     return value;
 }
-
-INLINE void store(float *to, Floats value) { memcpy(to, &value, sizeof value); }
 
 /* Load or store only the first `count` lanes, so that the end of a row runs the same arithmetic as the rest. */
 #if defined(FOR_AVX512_VNNI)
@@ -140,6 +139,36 @@ INLINE float sum_of_lanes(Floats value) {
     UNROLL for (int distance = LANES / 2; distance; distance /= 2) value += exchange_lanes(value, distance);
     return value[0];
 }
+
+INLINE float sum_of_panel(Floats *vectors) {
+    UNROLL for (int distance = VECTORS_PER_PANEL / 2; distance; distance /= 2) {
+        UNROLL for (int v = 0; v < distance; v++) vectors[v] += vectors[v + distance];
+    }
+    return sum_of_lanes(vectors[0]);
+}
+
+/* As FOR_EACH_VECTOR, and its value is the sum of what the body adds to `*total`. There are PANEL running sums whatever
+ * the vector's width, so every instruction set rounds alike: after int8 layers, a last bit can change a word. */
+#define SUM_OVER_VECTORS(n, ...)                                                                                      \
+    ({                                                                                                                \
+        Floats totals[VECTORS_PER_PANEL] = {0};                                                                       \
+        ptrdiff_t whole = 0;                                                                                          \
+        for (; whole + STAPES_PANEL <= (n); whole += STAPES_PANEL) {                                                  \
+            UNROLL for (int v = 0; v < VECTORS_PER_PANEL; v++) {                                                      \
+                const ptrdiff_t at = whole + v * LANES, count = LANES;                                                \
+                Floats *total = &totals[v];                                                                           \
+                __VA_ARGS__;                                                                                          \
+            }                                                                                                         \
+        }                                                                                                             \
+        UNROLL for (int v = 0; v < VECTORS_PER_PANEL; v++) {                                                          \
+            const ptrdiff_t at = whole + v * LANES, count = (n) - at;                                                 \
+            Floats *total = &totals[v];                                                                               \
+            if (count > 0) {                                                                                          \
+                __VA_ARGS__;                                                                                          \
+            }                                                                                                         \
+        }                                                                                                             \
+        sum_of_panel(totals);                                                                                         \
+    })
 
 INLINE float largest_lane(Floats value) {
     UNROLL for (int distance = LANES / 2; distance; distance /= 2) {

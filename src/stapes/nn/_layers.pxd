@@ -1,3 +1,5 @@
+# Of a layer's matrices, `out` is OUT, `residual` is IN and OUT, and the others are IN. `activate` works in place.
+
 cimport cython
 
 from stapes.nn._linear cimport Linear

@@ -12,7 +12,6 @@ cdef enum:
 
 
 cdef void activate(const Primitives* cpu, Activation activation, Matrix x) noexcept nogil:
-    """In place."""
     cdef Py_ssize_t index
     if x.stride == x.columns:
         x.rows, x.columns = 1, x.rows * x.columns

@@ -11,6 +11,7 @@ from stapes.errors import CannotAccelerateError, ModelError
 from stapes.models.fastconformer._encoder import Encoder
 from stapes.models.fastconformer.prepare import write_encoder
 from stapes.models.fastconformer.weights import read_encoder
+from stapes.nn import instruction_sets
 from stapes.sources.checkpoint import Checkpoint
 from stapes.sources.checks import relative_error
 from stapes.sources.store import Store
@@ -44,6 +45,17 @@ def test_threads_change_nothing(tmp_path, int8):
     expected = encoder.encode(mels)
     for _ in range(20):  # Helpers come when they can.
         np.testing.assert_array_equal(encoder.encode(mels, threads=3), expected)
+
+
+@pytest.mark.parametrize("int8", [False, True])
+def test_the_instruction_set_changes_neither_the_weights_nor_the_result(tmp_path, monkeypatch, int8):
+    found = set()
+    for name in instruction_sets()[:-1] or instruction_sets():  # The last is the portable one.
+        monkeypatch.setenv("STAPES_INSTRUCTION_SET", name)
+        (folder := tmp_path / name).mkdir()
+        encoded = prepare(folder, read("ctc"), int8=int8).encode(REFERENCE["ctc/features"])
+        found.add((encoded.tobytes(), *(file.read_bytes() for file in folder.iterdir())))
+    assert len(found) == 1
 
 
 def test_it_takes_its_longest_input_and_no_more(tmp_path):
