@@ -14,6 +14,7 @@ import time
 import pytest
 
 import stapes
+from stapes.nn.threads import POOL_SIZE, Share
 from stapes.sources.cache import entries
 
 from support import MINIATURES, RATE, ROOT, clips
@@ -136,10 +137,8 @@ def test_ctrl_c_interrupts_a_recording_that_never_ends(name):
 
     with pytest.raises(KeyboardInterrupt) as _kept:  # Its traceback holds the decoder.
         recognizer.transcribe(EndlessWav(), language="en", progress=progress)
-    for thread in threading.enumerate():
-        if thread.name.startswith("stapes-worker"):
-            thread.join(timeout=30)
-            assert not thread.is_alive()
+    all_free = threading.Barrier(POOL_SIZE, timeout=30)
+    assert len(list(Share(POOL_SIZE).map(lambda _: all_free.wait(), range(POOL_SIZE), timeout=30))) == POOL_SIZE
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")

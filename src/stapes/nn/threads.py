@@ -69,7 +69,7 @@ class Share(Executor):
         with self._changed:
             while cancel_futures and self._waiting:
                 self._waiting.pop()[0].cancel()
-            self._changed.wait_for(lambda: not wait or not self._n_running)
+            self._changed.wait_for(lambda: not wait or self._n_running <= 0)
 
     def run_next(self) -> bool:
         """Run a job on this thread, if one is waiting."""
