@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from stapes.errors import ArgumentError, ModelError
 from stapes.search.seq2seq.options import SCORE_FILTER_SIGNATURE, AttentionOptions
-from stapes.search.seq2seq.search import Rules, Start, search, search_in_step
+from stapes.search.seq2seq.search import Rules, Start, advance_each, search_in_step
 
 from reference.attention_search import beam_search, log_softmax
 
@@ -18,6 +18,10 @@ PLAIN = AttentionOptions()
 c_filter = ctypes.CFUNCTYPE(
     None, ctypes.POINTER(ctypes.c_float), ctypes.c_int64, ctypes.POINTER(ctypes.c_int32), ctypes.c_int64
 )
+
+
+def search(step, first_scores, rules, width, options):
+    return search_in_step([Start(step, first_scores, rules)], advance_each, width, options)[0]
 
 
 class ToyDecoder:

@@ -8,6 +8,7 @@ import pytest
 
 import stapes
 from stapes import AttentionOptions
+from stapes.protocols import Piece, Request
 
 from support import MINIATURES, RATE, ROOT, clips
 
@@ -68,6 +69,13 @@ def test_the_examples_filter_allows_only_its_pattern(asr):
     only_tokens = runpy.run_path(ROOT / "examples/digits_only.py")["only_tokens"]
     score_filter = only_tokens(asr.vocabulary, re.compile(rb" (nine|one|five|zero|three)"))
     assert hear(asr, DIGITS.samples, options=AttentionOptions(score_filter=score_filter)).text == DIGITS.text
+
+
+def test_pieces_that_are_decoded_in_step_get_the_scores_that_they_get_alone(asr):
+    decoding = asr._model.open(Request(language="en", beam_size=2))
+    pieces = [Piece(clip.samples, 0) for clip in CLIPS]
+    assert 1 < decoding.batch_size < len(pieces)
+    assert decoding.recognize(pieces) == [decoding.recognize([piece])[0] for piece in pieces]
 
 
 def test_threads_share_a_model_in_beam_search(asr):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from stapes.onnx.published import open_published
 from stapes.onnx.sessions import Session
 from stapes.protocols import Floats, LoadSettings
-from stapes.search.seq2seq.search import Step
+from stapes.search.seq2seq.search import Step, advance_each
 
 
 class SessionEncoder:
@@ -27,6 +27,9 @@ class SessionEncoder:
 
 class SessionDecoder:
     """At each step it projects the encoder's states and its whole history again."""
+
+    most_pieces = 1
+    advance = staticmethod(advance_each)
 
     def __init__(self, file: Path, settings: LoadSettings) -> None:
         self._session = session = open_published(file, settings)

@@ -12,7 +12,7 @@ from stapes.onnx.published import open_published
 from stapes.onnx.reading import read_graph, serialize, weights_folder
 from stapes.onnx.sessions import Binding, Session, reserve
 from stapes.protocols import Floats, LoadSettings
-from stapes.search.seq2seq.search import Step
+from stapes.search.seq2seq.search import Step, advance_each
 
 _INT8_ARITHMETIC = 4  # An accuracy_level.
 _KEEP_ONE = {"num_logits_to_keep": np.array(1, np.int64)}
@@ -29,6 +29,9 @@ class SessionEncoder:
 
 
 class SessionDecoder:
+    most_pieces = 1
+    advance = staticmethod(advance_each)
+
     def __init__(self, file: Path, settings: LoadSettings) -> None:
         self._session = session = _open(file, settings)
         inputs = ["input_ids", "position_ids", "encoder_hidden_states", "past_key_values.0.decoder.key"]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from stapes.models.fastconformer._encoder import Encoder
 from stapes.models.transformer.decoder import Context, Decoder
 from stapes.protocols import Floats, Tree
+from stapes.search.seq2seq.search import Move
 
 
 class FusedEncoder:
@@ -17,6 +18,8 @@ class FusedEncoder:
 
 
 class FusedDecoder:
+    most_pieces = 8  # A step is bound by reading the weights, so these cost little more than one.
+
     def __init__(self, tree: Tree, threads: int) -> None:
         self._decoder = Decoder(tree, threads)
         self.n_vocabulary, self.n_positions = self._decoder.n_tokens, self._decoder.n_positions
@@ -24,3 +27,6 @@ class FusedDecoder:
     def start(self, states: Floats, prompt: Sequence[int], n_beams: int, max_tokens: int) -> tuple[Context, Floats]:
         context = self._decoder.context(self._decoder.listen(states[0]), n_beams, len(prompt) + max_tokens)
         return context, context.read(prompt, [len(prompt) - 1])[0]
+
+    def advance(self, moves: Sequence[Move[Context]]) -> list[Floats]:
+        return self._decoder.advance(moves)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from stapes.models.seq2seq.model import segment_of
 from stapes.models.seq2seq.task import Task
 from stapes.nn.timing import timed
 from stapes.protocols import SAMPLE_RATE, Floats, Piece, PieceLengths, Recognition, Samples
-from stapes.search.seq2seq.search import Hypothesis, Rules, Step, search
+from stapes.search.seq2seq.search import Hypothesis, Move, Rules, Start, Step, search_in_step
 from stapes.text.vocabulary import WORD_START, Vocabulary
 
 END_OF_TEXT = "<|endoftext|>"
@@ -25,6 +25,7 @@ FRAMES_PER_SECOND = 12.5
 _USUAL_TOKENS_PER_SECOND = 10
 _MOST_TOKENS_PER_SECOND = 30
 _SPARE_TOKENS = 16
+_MOST_BEAMS = 16  # Of all the pieces that are decoded in step. More would cost memory and save little.
 
 
 class Encoder(Protocol):
@@ -40,8 +41,15 @@ class TextDecoder(Protocol):
     def n_vocabulary(self) -> int | None:
         """How many tokens it scores, if its graph says."""
 
+    @property
+    def most_pieces(self) -> int:
+        """How many pieces are worth decoding in step."""
+
     def start(self, states: Floats, prompt: Sequence[int], n_beams: int, max_tokens: int) -> tuple[Step, Floats]:
         """Read the prompt while attending to the encoder's `states`. Return the logits that follow it, too."""
+
+    def advance(self, moves: Sequence[Move[Any]]) -> list[Floats]:
+        """Take the next step of several texts."""
 
 
 def features_of(samples: Samples, n_mels: int, shortest: float = 0) -> Floats:
@@ -80,10 +88,11 @@ class Network:
 
 
 class NemoDecoding:
-    batch_size = threads = 1
+    threads = 1
 
     def __init__(self, network: Network, task: Task) -> None:
         self.lengths = network.lengths
+        self.batch_size = max(min(network.decoder.most_pieces, _MOST_BEAMS // task.beam_size), 1)
         self._network = network
         self._task = task
         word_mark = network.word_mark or task.options.prefix == "onnx-asr"
@@ -95,14 +104,20 @@ class NemoDecoding:
         self._search = timed("search", self._decode)
 
     def recognize(self, pieces: Sequence[Piece]) -> list[Recognition]:
-        return [Recognition(segment_of(self._read(piece), self._network.vocabulary, piece)) for piece in pieces]
-
-    def _read(self, piece: Piece) -> Hypothesis:
-        features = self._features(piece.samples, self._network.encoder.n_mels, self._network.shortest_seconds)
+        if len(pieces) > self.batch_size:
+            return self.recognize(pieces[: self.batch_size]) + self.recognize(pieces[self.batch_size :])
+        network = self._network
+        features = [self._features(piece.samples, network.encoder.n_mels, network.shortest_seconds) for piece in pieces]
         with blaming_model(self._folder):
-            return self._search(self._encode(features), piece.seconds)
+            found = self._search(list(map(self._encode, features)), pieces)
+        segments = (segment_of(text, network.vocabulary, piece) for text, piece in zip(found, pieces, strict=True))
+        return list(map(Recognition, segments))
 
-    def _decode(self, states: Floats, seconds: float) -> Hypothesis:
+    def _decode(self, encoded: Sequence[Floats], pieces: Sequence[Piece]) -> list[Hypothesis]:
+        starts = [self._start(states, piece.seconds) for states, piece in zip(encoded, pieces, strict=True)]
+        return search_in_step(starts, self._network.decoder.advance, self._task.beam_size, self._task.options)
+
+    def _start(self, states: Floats, seconds: float) -> Start[Step]:
         prompt, task = self._prompt, self._task
         room = self._network.n_positions - len(prompt)
         rules = Rules(
@@ -115,4 +130,4 @@ class NemoDecoding:
         step, scores = self._network.decoder.start(states, prompt, task.beam_size, rules.max_tokens)
         if len(scores) > len(vocabulary := self._network.vocabulary):
             raise ModelError(f"{vocabulary.source} has fewer than the model's {len(scores)} tokens; get it again")
-        return search(step, scores, rules, task.beam_size, task.options)
+        return Start(step, scores, rules)

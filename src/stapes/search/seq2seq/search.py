@@ -78,11 +78,6 @@ class Start(Generic[Decoding]):
     rules: Rules
 
 
-def search(step: Step, first_scores: Floats, rules: Rules, beam_size: int, options: AttentionOptions) -> Hypothesis:
-    """Continue from `first_scores`, the logits that follow the prompt. One beam is greedy search."""
-    return search_in_step([Start(step, first_scores, rules)], _advance_each, beam_size, options)[0]
-
-
 def search_in_step(
     starts: Sequence[Start[Decoding]],
     advance: Callable[[Sequence[Move[Decoding]]], Sequence[Floats]],
@@ -115,5 +110,6 @@ def _extend(start: Start[Any], beams: Beams, logits: Floats) -> bool:
     return goes_on
 
 
-def _advance_each(moves: Sequence[Move[Step]]) -> list[Floats]:
+def advance_each(moves: Sequence[Move[Step]]) -> list[Floats]:
+    """For decoders that gain nothing from sharing a pass."""
     return [step.advance(tokens, position) for step, tokens, position in moves]
