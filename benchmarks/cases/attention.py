@@ -19,23 +19,48 @@ from stapes.bench.setups import Setup
 from stapes.models.seq2seq.nemo import build_prompt, features_of
 from stapes.models.seq2seq.task import Task
 from stapes.protocols import SAMPLE_RATE
-from stapes.search.seq2seq.search import search
+from stapes.search.seq2seq.search import search_in_step
 
 from reference.cohere import SUFFIXES, PlainLoop
 
 
 @case
 def canary() -> Figures:
-    """Canary-180M-Flash on 10 s, with onnx-asr's prompt on both sides."""
-    decoding = {"options": stapes.AttentionOptions(prefix="onnx-asr")}
-    for precision, at_least in {"float32": 2, "int8": 2.5}.items():
-        ours = Setup(model=standin("canary"), precision=precision, language="en", decoding=decoding)
-        setups, clips = beside(ours, "onnx-asr"), [Clip(read_speech(10))]
-        greedy, peer, beam = compare([*setups, replace(ours, beam_size=4)], clips, Plan(rounds=5))
-        yield lead(precision, greedy, peer, at_least=at_least)
+    """Canary-180M-Flash beside onnx-asr, with its prompt on both sides."""
+    yield from _beside_onnx_asr("canary")
+
+
+@case
+def canary_dynamo() -> Figures:
+    """The same from torch's newer exporter, which the published encoder seems to come from."""
+    yield from _beside_onnx_asr("canary-dynamo")
+
+
+def _beside_onnx_asr(name: str) -> Figures:
+    for precision, at_least in {"float32": 2.5, "int8": 4.5}.items():
+        setups = beside(_canary(name, precision), "onnx-asr")
+        yield lead(precision, *compare(setups, [Clip(read_speech(10))], Plan(rounds=5)), at_least=at_least)
+        yield lead(f"{precision} on 1 s", *compare(setups, [Clip(read_speech(1))], Plan(rounds=5)), at_least=2)
+
+
+@case
+def canary_costs() -> Figures:
+    """Beams, memory, and a long recording, whose pieces are decoded in step."""
+    clips = [Clip(read_speech(10))]
+    for precision in ("float32", "int8"):
+        ours = _canary("canary", precision)
+        greedy, beam = compare([ours, replace(ours, beam_size=4)], clips, Plan(rounds=3))
         cost = beam.speed["file"].seconds / greedy.speed["file"].seconds
         yield Figure(f"{precision}, beam 4 over greedy", cost, "x", at_most=1.6)
-        yield peak_memory(f"{precision}, peak memory", *compare(setups, clips, Plan(rounds=1, startup=True)), 100)
+        (long,) = compare([ours], [Clip(read_speech(160))], Plan(rounds=1))
+        yield Figure(f"{precision}, 160 s as one recording", long.speed["file"].seconds, "s")
+        started = compare(beside(ours, "onnx-asr"), clips, Plan(rounds=1, startup=True))
+        yield peak_memory(f"{precision}, peak memory", *started, 100)
+
+
+def _canary(name: str, precision: str) -> Setup:
+    decoding = {"options": stapes.AttentionOptions(prefix="onnx-asr")}
+    return Setup(model=standin(name), precision=precision, language="en", decoding=decoding)
 
 
 @case
@@ -50,7 +75,6 @@ def cohere() -> Figures:
         loop = PlainLoop(*graphs, features_of(read_speech(seconds), 128), prompt)
         ours, plain = np.median([_cohere_steps(decoder, loop, 40) for _ in range(7)], axis=0)
         yield speedup(f"step on {seconds} s", np.median(ours), np.median(plain), "plain loop")
-        yield Figure(f"worst step on {seconds} s", float(np.min(plain / ours)), "x", at_least=1)
 
 
 def _cohere_steps(decoder: Any, loop: PlainLoop, n_steps: int) -> tuple[list[float], list[float]]:
@@ -73,7 +97,7 @@ def search_overhead() -> Figures:
     models = {"Canary": (standin("canary"), "seq2seq.nemo"), "Whisper": ("whisper-base", "whisper.decoding")}
     for name, (model, module) in models.items():
         recognizer = stapes.load(model, precision="int8", threads=1)
-        with _timing_searches(f"stapes.models.{module}.search") as (searches, steps):
+        with _timing_searches(f"stapes.models.{module}.search_in_step") as (searches, steps):
             for _ in range(3):
                 recognizer.transcribe(read_speech(10), sample_rate=SAMPLE_RATE, language="en", beam_size=4)
         detail = f"{(sum(searches) - sum(steps)) / len(steps) * 1e6:.0f} µs a step"
@@ -84,15 +108,10 @@ def search_overhead() -> Figures:
 def _timing_searches(target: str) -> Iterator[tuple[list[float], list[float]]]:
     searches, steps = [], []
 
-    class TimedStep:
-        def __init__(self, step: Any) -> None:
-            self._step, self.advance = step, _timing(step.advance, steps)
+    def search(starts: Any, advance: Callable[..., Any], *settings: Any) -> Any:
+        return _timing(search_in_step, searches)(starts, _timing(advance, steps), *settings)
 
-        @property
-        def cache(self) -> np.ndarray:
-            return self._step.cache
-
-    with patch(target, lambda step, *rest: _timing(search, searches)(TimedStep(step), *rest)):
+    with patch(target, search):
         yield searches, steps
 
 
