@@ -59,6 +59,8 @@ class Request:
     """Each phrase with its weight."""
     word_times: bool | None = None
     endpoint_silence: float | None = None
+    partial_interval: float | None = None
+    """Seconds of audio between the partial segments of a `PieceModel`. None asks for none."""
     options: object = None
 
 

@@ -15,7 +15,9 @@ from stapes.audio.recording import Audio, Channels, Progress, Recording
 from stapes.errors import ArgumentError, AudioError, StreamFinishedError
 from stapes.pipeline.channels import ChannelTranscriber
 from stapes.pipeline.finishing import finish_segments, language_spoken_most
-from stapes.pipeline.pieces import open_transcriber
+from stapes.pipeline.live import LiveTranscriber, open_transcriber
+from stapes.pipeline.pieces import DEFAULT_ENDPOINT_SILENCE
+from stapes.pipeline.speaking import SpeakingWatch
 from stapes.protocols import SAMPLE_RATE, Request, SpeechModel, Transcriber
 from stapes.results import ModelInfo, Segment, Transcript
 from stapes.text.hotwords import Hotwords, collect_hotwords
@@ -33,6 +35,7 @@ class Stream:
     """Live audio in, segments out. It holds all the state of one source, and belongs to one thread at a time."""
 
     _finished: bool
+    _listener: LiveTranscriber | SpeakingWatch
 
     def __init__(self, open_transcriber: Callable[[], Transcriber], request: Request, sample_rate: int) -> None:
         self._converter = ChunkConverter(sample_rate)
@@ -45,6 +48,11 @@ class Stream:
         """The code of the language spoken, as of the latest segment."""
         return self._language
 
+    @property
+    def speaking(self) -> bool:
+        """Whether someone is speaking. It stays true through pauses that are shorter than `endpoint_silence`."""
+        return not self._finished and self._listener.speaking
+
     def feed(self, chunk: Chunk) -> list[Segment]:
         """Take float or int16 samples or 16-bit PCM bytes, of any size.
 
@@ -53,6 +61,8 @@ class Stream:
         if self._finished:
             raise _finished_error()
         samples = self._converter.convert(chunk)
+        if isinstance(self._listener, SpeakingWatch):
+            self._listener.accept(samples)
         return self._finish_segments(self._transcriber.accept(samples)) if len(samples) else []
 
     def feed_features(self, frames: ArrayLike) -> list[Segment]:
@@ -82,6 +92,8 @@ class Stream:
     def reset(self) -> None:
         """Forget all audio and start again at time 0, with the same arguments."""
         self._transcriber = self._open_transcriber()
+        pause = self._request.endpoint_silence or DEFAULT_ENDPOINT_SILENCE
+        self._listener = self._transcriber if isinstance(self._transcriber, LiveTranscriber) else SpeakingWatch(pause)
         self._converter.reset()
         self._language = self._request.language
         self._finished = False
@@ -197,6 +209,7 @@ class Recognizer:
         *,
         sample_rate: int = SAMPLE_RATE,
         endpoint_silence: float | None = None,
+        partial_interval: float | None = 0.5,
         language: str | Sequence[str] | None = None,
         translate_to: str | None = None,
         beam_size: int | None = None,
@@ -207,8 +220,9 @@ class Recognizer:
     ) -> Stream:
         """Open a stream for live audio. A segment becomes final after `endpoint_silence` seconds without speech.
 
-        The other arguments are those of `transcribe`. A model with no streaming encoder decodes at each pause.
-        With a `diarizer`, text shows at once and becomes final when its speakers are known.
+        A model with no streaming encoder updates its partial segment every `partial_interval` seconds of audio, or
+        never if that is None. The other arguments are those of `transcribe`. With a `diarizer`, text shows at once and
+        becomes final when its speakers are known.
         """
         request = check_request(
             live=True,
@@ -219,6 +233,7 @@ class Recognizer:
             word_times=word_times,
             options=options,
             endpoint_silence=endpoint_silence,
+            partial_interval=partial_interval,
         )
         request = self._with_languages(request)
         return Stream(lambda: self._open(request, diarizer), request, sample_rate)
@@ -262,9 +277,8 @@ def check_request(
     word_times: bool | None = None,
     options: object = None,
     endpoint_silence: float | None = None,
+    partial_interval: float | None = None,
 ) -> Request:
-    if endpoint_silence is not None and not (isinstance(endpoint_silence, Real) and 0 < endpoint_silence < math.inf):
-        raise ArgumentError(f"endpoint_silence must be a positive number of seconds, not {endpoint_silence!r}")
     tags = _language_tags(language)
     codes = tuple(dict.fromkeys(map(language_code, tags)))
     scripts = {chinese_script(tag) for tag in [*tags, translate_to] if tag is not None} - {None}
@@ -279,9 +293,18 @@ def check_request(
         beam_size=None if beam_size is None else check_count("beam_size", beam_size, 1, MAX_BEAM_SIZE),
         hotwords={} if hotwords is None else collect_hotwords(hotwords),
         word_times=None if word_times is None else check_flag("word_times", word_times),
-        endpoint_silence=None if endpoint_silence is None else float(endpoint_silence),
+        endpoint_silence=_check_seconds("endpoint_silence", endpoint_silence),
+        partial_interval=_check_seconds("partial_interval", partial_interval),
         options=options,
     )
+
+
+def _check_seconds(name: str, seconds: object) -> float | None:
+    if seconds is None:
+        return None
+    if not isinstance(seconds, Real) or isinstance(seconds, bool) or not 0 < float(seconds) < math.inf:
+        raise ArgumentError(f"{name} must be a positive number of seconds, not {seconds!r}")
+    return float(seconds)
 
 
 def _language_tags(language: object) -> list[str]:

@@ -50,9 +50,9 @@ class PauseCutter:
         self._detecting = False
 
     @property
-    def held_from(self) -> float:
-        """The time at which the open piece starts."""
-        return self._first_frame / FRAMES_PER_SECOND
+    def offset(self) -> int:
+        """The position in the stream of the open piece's first sample."""
+        return self._first_frame * FRAME
 
     @property
     def speaking(self) -> bool:
@@ -64,11 +64,13 @@ class PauseCutter:
         """Whether `utterance` is the piece that will be cut if no more speech comes."""
         return len(self._levels) >= self._speech_end + self._margin
 
-    def utterance(self) -> Piece | None:
-        """What has been said in the open piece so far, if a voice has been heard in it."""
-        if not self._voice_end:
-            return None
-        return self._piece(min(self._speech_end + self._margin, len(self._levels)) * _FRAME_BYTES)
+    @property
+    def utterance_length(self) -> int:
+        """The samples of the open piece up to the end of its speech, or 0 if it has no voice."""
+        return min(self._voice_end + self._margin, len(self._levels)) * FRAME if self._voice_end else 0
+
+    def utterance(self) -> Piece:
+        return self._piece(self.utterance_length // FRAME * _FRAME_BYTES)
 
     def cut_at(self, seconds: float) -> None:
         """Also cut at this time, unless the audio there has already left in a piece."""
@@ -95,6 +97,8 @@ class PauseCutter:
     def finish(self) -> list[Piece]:
         """Return what is left."""
         self._force_cuts()
+        if self._voice_end and self.in_pause and self._sound_end <= self._voice_end + self._margin:
+            self._take(self._voice_end + self._margin)  # It may have been decoded already.
         rest = [self._piece(len(self._audio))] if self._audio else []
         pieces, self._cut, self._audio, self._since_voice = self._cut + rest, [], bytearray(), self._pause
         return pieces
@@ -121,8 +125,8 @@ class PauseCutter:
         if end := self._speech_end:
             if held - end >= self._pause:
                 return end + self._margin
-            if end >= self._preferred and held - self._sound_end >= self._breath:
-                return self._sound_end + self._breath // 2
+            if end >= self._preferred and held - max(end, self._sound_end) >= self._breath:
+                return max(end + self._margin, self._sound_end)
         return self._best_dip() if held >= self._longest else 0
 
     def _best_dip(self) -> int:
@@ -132,7 +136,7 @@ class PauseCutter:
         return best_dip(np.array(self._levels, np.float32), earliest, latest, self._preferred, slope)
 
     def _piece(self, n_bytes: int) -> Piece:
-        return Piece(np.frombuffer(self._audio[:n_bytes], np.float32), self._first_frame * FRAME)
+        return Piece(np.frombuffer(self._audio[:n_bytes], np.float32), self.offset)
 
     def _take(self, n_frames: int) -> None:
         self._cut.append(self._piece(n_frames * _FRAME_BYTES))

@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from stapes.pipeline.pieces import open_transcriber
+from stapes.pipeline.live import open_transcriber
 from stapes.protocols import SAMPLE_RATE, Floats, Request, SpeechModel
 from stapes.results import Segment
 

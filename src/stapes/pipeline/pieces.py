@@ -1,4 +1,4 @@
-"""The transcriber of every model that needs a whole piece of speech at once, for recordings and live streams alike."""
+"""The transcriber of every model that needs a whole piece of speech at once."""
 
 from collections import deque
 from dataclasses import replace
@@ -9,17 +9,12 @@ from stapes.audio.cutting import PauseCutter
 from stapes.nn.threads import OrderedWork
 from stapes.pipeline.languages import LanguageChooser
 from stapes.pipeline.recognition import Utterance, recognize
-from stapes.protocols import SAMPLE_RATE, Piece, PieceModel, Request, Samples, SpeechModel, Transcriber
+from stapes.protocols import SAMPLE_RATE, Piece, PieceModel, Request, Samples
 from stapes.results import Segment
 
 DEFAULT_ENDPOINT_SILENCE = 0.8
 _RECORDING_PAUSE = 1.5  # Models skip what follows a long silence, but they gain from context across a short one.
 _BLOCK = 10 * SAMPLE_RATE  # Bounds the pieces in memory when someone feeds hours at once.
-
-
-def open_transcriber(model: SpeechModel, request: Request) -> Transcriber:
-    opened = model.open(request)
-    return PieceTranscriber(opened, request) if isinstance(opened, PieceModel) else opened
 
 
 class PieceTranscriber:
@@ -42,10 +37,6 @@ class PieceTranscriber:
         self._segments: list[Segment] = []
 
     @property
-    def speaking(self) -> bool:
-        return self._cutter.speaking
-
-    @property
     def settled(self) -> float:
         """The time before which every segment has been returned."""
         waiting = self._languages.waiting
@@ -56,12 +47,7 @@ class PieceTranscriber:
         self._cutter.cut_at(seconds)
 
     def accept(self, samples: Samples) -> list[Segment]:
-        self._uncut.extend(samples[start : start + _BLOCK] for start in range(0, len(samples), _BLOCK))
-        try:
-            self._cut_and_recognize()
-        except BaseException:
-            self._uncut = deque(block.copy() for block in self._uncut)  # They are views of the caller's array.
-            raise
+        self._decode(samples)
         return self._take_segments(at_end=False)
 
     def finish(self) -> list[Segment]:
@@ -78,6 +64,14 @@ class PieceTranscriber:
     def decode_again(self, piece: Piece) -> list[Segment]:
         """Decode any stretch of the stream's audio, now."""
         return [utterance.segment for utterance in recognize(self._model, [piece])]
+
+    def _decode(self, samples: Samples) -> None:
+        self._uncut.extend(samples[start : start + _BLOCK] for start in range(0, len(samples), _BLOCK))
+        try:
+            self._cut_and_recognize()
+        except BaseException:
+            self._uncut = deque(block.copy() for block in self._uncut)  # They are views of the caller's array.
+            raise
 
     def _cut_and_recognize(self) -> None:
         while self._uncut or len(self._pieces) >= self._batch_size:

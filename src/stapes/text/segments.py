@@ -180,6 +180,20 @@ def split_segment(segment: Segment, cuts: Sequence[int]) -> list[Segment]:
     return parts
 
 
+def join_segments(segments: list[Segment]) -> Segment:
+    """Several segments as one partial segment."""
+    return Segment(
+        spacing.join_texts(segment.text for segment in segments),
+        segments[0].start,
+        segments[-1].end,
+        final=False,
+        truncated=any(segment.truncated for segment in segments),
+        words=tuple(word for segment in segments for word in segment.words),
+        tokens=tuple(token for segment in segments for token in segment.tokens),
+        language=segments[-1].language,
+    )
+
+
 def _count_tokens(tokens: Sequence[Token], text: str) -> int:
     """How many of the first tokens it takes to spell `text`."""
     remaining = len("".join(text.split()))

@@ -79,6 +79,7 @@ def test_silence_has_no_language(tiny):
 def test_a_live_stream_answers_at_the_pause(tiny):
     stream, audio = tiny.stream(), np.concatenate([silence(1), HELLO, silence(1.2)])
     segments = [segment for at in range(0, len(audio), 160) for segment in stream.feed(audio[at : at + 160])]
+    segments = [segment for segment in segments if segment.final]
     assert plain(" ".join(segment.text for segment in segments)).endswith(SENTENCE)
     assert (stream.finish(), stream.language) == ([], "en")
 

@@ -7,13 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from stapes.models.sortformer.activity import ActivityStream
-from stapes.pipeline.pieces import PieceTranscriber, open_transcriber
+from stapes.pipeline.live import open_transcriber
+from stapes.pipeline.pieces import PieceTranscriber
 from stapes.pipeline.speakers.floor import LEAD_IN, Floor
 from stapes.pipeline.speakers.words import label_words
 from stapes.protocols import SAMPLE_RATE, Floats, Piece, Request, Samples, SpeechModel, Transcriber
 from stapes.results import Segment
-from stapes.text.segments import split_segment
-from stapes.text.spacing import join_texts
+from stapes.text.segments import join_segments, split_segment
 
 _SHORTEST_PART = LEAD_IN + 0.1  # A piece begins and ends with quiet, in which a change of speaker needs no cut.
 
@@ -44,17 +44,18 @@ class _Labeller:
         return self._waiting[0].start if self._waiting else self._transcriber.settled
 
     def accept(self, samples: Samples) -> list[Segment]:
-        self._hear(self._activity.accept(samples))
-        decoded = self._decode(samples)
-        if decoded:
-            self._waiting += [segment for segment in decoded if segment.final]
-            self._partial = None if decoded[-1].final else decoded[-1]
+        try:
+            self._hear(self._activity.accept(samples))
+        finally:  # Even after Ctrl-C, both must have had the samples, or their clocks would part.
+            if decoded := self._decode(samples):
+                self._waiting += [segment for segment in decoded if segment.final]
+                self._partial = None if decoded[-1].final else decoded[-1]
         segments = []
         while self._waiting and self._waiting[0].end <= self._floor.settled:
             segments += self._release()
         unsettled = [*self._waiting, self._partial] if self._partial else list(self._waiting)
         if self._live and unsettled and (decoded or segments):
-            segments.append(_as_one_partial(unsettled))
+            segments.append(join_segments(unsettled))
         return segments
 
     def finish(self) -> list[Segment]:
@@ -165,16 +166,3 @@ class _HeldAudio:
         del self._bytes[: samples.nbytes]
         self._offset += len(samples)
         return samples
-
-
-def _as_one_partial(segments: list[Segment]) -> Segment:
-    return Segment(
-        join_texts(segment.text for segment in segments),
-        segments[0].start,
-        segments[-1].end,
-        final=False,
-        truncated=any(segment.truncated for segment in segments),
-        words=tuple(word for segment in segments for word in segment.words),
-        tokens=tuple(token for segment in segments for token in segment.tokens),
-        language=segments[-1].language,
-    )
