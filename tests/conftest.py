@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -6,8 +7,12 @@ import pytest
 from hypothesis import settings
 
 from stapes.nn import instruction_sets
+from stapes.nn.cores import usable_cores
+
+MOST_WORKERS = 4
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # The reference packages import onnxruntime themselves.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle threads would spin in every process that a test starts.
 os.environ["STAPES_STRICT"] = "1"
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with Ctrl-C ignored.
@@ -16,11 +21,29 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def is_worker(config):
+    return hasattr(config, "workerinput")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    """Spread the whole suite over the cores, a file at a time, unless `-n` is given. Named tests run in one process."""
+    whole_suite = config.args_source is pytest.Config.ArgsSource.TESTPATHS and not is_worker(config)
+    if whole_suite and config.getoption("numprocesses", default=0) is None and not config.option.usepdb:
+        config.option.numprocesses, config.option.dist = min(usable_cores(), MOST_WORKERS), "loadfile"
+    return (yield)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Preparing a model collects garbage, which would search all the reference packages every time.
+
+
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
-    """Prepare every model afresh, once per run, and leave the user's cache alone."""
+def private_cache(request, tmp_path_factory):
+    """Prepare every model afresh, once per run for all workers, and leave the user's cache alone."""
+    own = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("STAPES_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("STAPES_CACHE", str((own.parent if is_worker(request.config) else own) / "cache"))
         yield
 
 

@@ -19,6 +19,6 @@ status=0
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so.6)" \
     ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=2048:malloc_context_size=5:log_path=$work/report \
     UBSAN_OPTIONS=print_stacktrace=1 \
-    PYTHONPATH=$work/site .venv/bin/python -m pytest --capture=sys "$@" || status=$?
+    PYTHONPATH=$work/site .venv/bin/python -m pytest -n 0 --capture=sys "$@" || status=$?
 if grep -sq ERROR "$work"/report.*; then fail "$(cat "$work"/report.*)"; fi
 exit $status
