@@ -31,7 +31,8 @@ else:
     result = model.transcribe(audio, language="en")
 print(model.info, repr(result))
 """
-every_miniature = pytest.mark.parametrize("name", ["zipformer-streaming", "canary", "sortformer"])
+NAMES = ["zipformer-streaming", "canary", "sortformer"]
+every_miniature = pytest.mark.parametrize("name", NAMES)
 
 
 def start(model, *wrapper, **arguments):
@@ -58,7 +59,7 @@ class EndlessWav:
 
 @pytest.fixture(scope="module")
 def expected(private_cache):
-    return {folder.name: output(start(folder)) for folder in MINIATURES.glob("*/") if "offline" not in folder.name}
+    return {name: output(start(MINIATURES / name)) for name in NAMES}
 
 
 @every_miniature
@@ -76,15 +77,20 @@ def test_a_load_after_killed_preparations_is_right(name, expected, empty_cache):
 
 
 @every_miniature
-def test_two_preparations_at_once_are_both_right(name, expected, empty_cache):
-    processes = [start(MINIATURES / name) for _ in range(2)]
-    assert list(map(output, processes)) == [expected[name]] * 2
-
-
-@every_miniature
-def test_a_full_disk_is_explained_and_not_remembered(name, expected, empty_cache):
+def test_a_cache_that_is_full_then_shared_then_truncated_then_unwritable(name, expected, empty_cache):
+    """In one story, since each step would otherwise need a preparation of its own first."""
     process = start(MINIATURES / name, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)))
     assert "set STAPES_CACHE to a folder with room" in process.communicate(timeout=300)[1]
+
+    at_once = [start(MINIATURES / name) for _ in range(2)]
+    assert list(map(output, at_once)) == [expected[name]] * 2
+
+    largest = max(empty_cache.glob("prepared/*/*"), key=os.path.getsize)
+    os.truncate(largest, largest.stat().st_size // 2)
+    assert output(start(MINIATURES / name)) == expected[name]
+
+    shutil.rmtree(empty_cache)
+    empty_cache.touch()  # Unlike permissions, this stops root too.
     assert output(start(MINIATURES / name)) == expected[name]
 
 
@@ -103,17 +109,6 @@ def test_a_first_load_without_the_memory_says_so_and_caches_nothing(empty_cache)
     (line,) = (line for line in result.stderr.splitlines() if "Preparing" not in line)
     assert (result.returncode, entries()) == (1, [])
     assert "not enough memory" in line
-
-
-@every_miniature
-def test_a_truncated_cache_and_one_that_cannot_be_written_are_both_right(name, expected, empty_cache):
-    output(start(MINIATURES / name))
-    largest = max(empty_cache.glob("prepared/*/*"), key=os.path.getsize)
-    os.truncate(largest, largest.stat().st_size // 2)
-    assert output(start(MINIATURES / name)) == expected[name]
-    shutil.rmtree(empty_cache)
-    empty_cache.touch()  # Unlike permissions, this stops root too.
-    assert output(start(MINIATURES / name)) == expected[name]
 
 
 def test_a_model_replaced_under_the_same_name_is_the_new_one(tmp_path):
@@ -147,7 +142,7 @@ def test_a_cached_model_opens_no_socket_and_leaves_no_file(model, tmp_path):
     output(start(model))
     home, trace = tmp_path / "home", tmp_path / "trace"
     home.mkdir()
-    environment = {"PATH": os.environ["PATH"], "STAPES_CACHE": os.environ["STAPES_CACHE"]}
+    environment = {name: os.environ[name] for name in ("PATH", "PYTHONPATH", "STAPES_CACHE") if name in os.environ}
     environment |= {"HOME": str(home), "TMPDIR": str(home)}  # Nothing tells onnxruntime to keep quiet but stapes.
     assert output(start(model, "strace", "-f", "-e", "trace=network", "-o", trace, env=environment, cwd=ROOT))
     assert [line for line in trace.read_text().splitlines() if "(" in line] == []

@@ -97,7 +97,7 @@ def _select(source: str, folder: Folder, families: Sequence[str], settings: Load
 
 
 def _foreign(source: str, folder: Folder, families: Sequence[str]) -> StapesError:
-    kinds = " or ".join(families)
+    kinds = " or ".join(", ".join(map(str.title, families)).rsplit(", ", 1))
     weights = checkpoint_files(folder.names)
     if weights and CONFIG not in folder.names:
         return ModelNotFoundError(f"{source} has no {CONFIG} beside {weights[0]}; add the one published with it")

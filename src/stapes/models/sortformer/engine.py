@@ -25,4 +25,5 @@ class FusedNetwork:
         frames = self._encoder.transform(np.concatenate([cache, fifo, embeddings]), self._threads)
         frames = self._transformer.transform(frames, threads=self._threads)
         logits = self._output(np.maximum(self._hidden(np.maximum(frames, 0)), 0))
-        return np.exp(-np.logaddexp(0, -logits)), embeddings  # A sigmoid that cannot overflow.
+        with np.errstate(invalid="ignore"):  # The check while preparing refuses weights that give NaN.
+            return np.exp(-np.logaddexp(0, -logits)), embeddings  # A sigmoid that cannot overflow.
