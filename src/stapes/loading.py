@@ -24,7 +24,7 @@ MAX_THREADS = 256
 
 # Each is a folder of `stapes.models`, in which `files` satisfies `FamilyFiles` and `loading` has `load(files)`.
 # Where two families claim the same files, the earlier one runs them.
-SPEECH_FAMILIES = ("zipformer", "whisper", "canary", "cohere")
+SPEECH_FAMILIES = ("parakeet", "zipformer", "whisper", "canary", "cohere")
 DIARIZER_FAMILIES = ("sortformer",)
 
 

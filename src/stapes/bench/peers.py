@@ -35,6 +35,7 @@ class SherpaOnnx(Engine):
             num_threads=setup.threads,
             decoding_method="modified_beam_search" if beam_size > 1 else "greedy_search",
             max_active_paths=beam_size,
+            **({"model_type": "nemo_transducer"} if setup.family == "parakeet" else {}),
         )
 
     def run(self, samples: Samples, language: str | None) -> str:
@@ -84,7 +85,7 @@ class OnnxAsr(Engine):
         options = import_module("onnxruntime").SessionOptions()
         options.intra_op_num_threads, options.inter_op_num_threads = setup.threads, 1
         self._model = onnx_asr.load_model(
-            "nemo-conformer-aed",
+            "nemo-conformer-tdt" if setup.family == "parakeet" else "nemo-conformer-aed",
             setup.files[0].parent,
             quantization="int8" if self.precision == "int8" else None,
             sess_options=options,

@@ -17,12 +17,20 @@ UNTOUCHED: Final = "untouched"
 """The published graphs as they are, run by stapes with `accelerate=False`."""
 PEERS_OF_FAMILY: Final = {
     "zipformer": ("sherpa-onnx",),
+    "parakeet": ("onnx-asr", "sherpa-onnx"),
     "canary": ("onnx-asr",),
     "whisper": ("faster-whisper", "faster-whisper-batched", "openvino-genai"),
 }
 PRECISIONS: Final = ("float32", "int8")
 """stapes itself, in the precision that it is not being measured in."""
 PEERS: Final = (*dict.fromkeys(peer for peers in PEERS_OF_FAMILY.values() for peer in peers), UNTOUCHED, *PRECISIONS)
+
+# Each peer's own export of a catalogue checkpoint.
+_PEER_MODELS = {
+    ("parakeet-tdt-0.6b-v3", "onnx-asr"): "istupakov/parakeet-tdt-0.6b-v3-onnx",
+    ("parakeet-tdt-0.6b-v3", "sherpa-onnx"): "csukuangfj/sherpa-onnx-nemo-parakeet-tdt-0.6b-v3-int8",
+}
+_TOKEN_LISTS = {"onnx-asr": "vocab.txt", "sherpa-onnx": "tokens.txt"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +59,7 @@ class Setup:
     latency: str | None = None
     decoding: Mapping[str, Any] = field(default_factory=dict)
     """Further arguments of `transcribe` and `stream`, which peers do not get."""
+    family: str = ""
     files: tuple[Path, ...] = ()
     """For a peer: the files that stapes runs."""
     chunks: Chunks | None = None
@@ -80,8 +89,11 @@ def peer_setup(peer: str, ours: Setup, info: ModelInfo, peer_model: str | None =
         return replace(setup, model=peer_model)
     if peer == "onnx-asr" and (ours.beam_size or 1) > 1:
         raise ArgumentError("onnx-asr has no beam search; leave --beam-size out")
-    files = model_files(replace(setup, model=peer_model or ours.model, accelerate=False), info.family)
-    return replace(setup, files=files, chunks=_read_chunks(files[0]) if info.streaming else None)
+    model = peer_model or _PEER_MODELS.get((ours.model, peer), ours.model)
+    files = model_files(replace(setup, model=model, accelerate=False), info.family)
+    if not any(file.name == _TOKEN_LISTS[peer] for file in files):
+        raise ArgumentError(f"{peer} needs its own ONNX export of {model}; give that as --peer-model")
+    return replace(setup, family=info.family, files=files, chunks=_read_chunks(files[0]) if info.streaming else None)
 
 
 def _converted_name(model: str) -> str:

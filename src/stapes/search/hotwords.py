@@ -19,6 +19,10 @@ from stapes.text.vocabulary import Vocabulary
 DEFAULT_WEIGHT: Final = 1.5
 """The bonus in log-probability for each token of a phrase's shortest spelling."""
 
+# Greedy search cannot take a token back, so a phrase must sound likely to begin, and is then pressed harder the more of
+# it has been heard: a token that continues it also gains this many times the provisional bonus.
+_GREEDY_TRUST = 2
+
 # Some vocabularies put a space before each Chinese or Japanese character and wide mark, and others none.
 _SPACE_BEFORE_WIDE_CHARACTER = re.compile(rb" (?=[\xe3-\xe9\xef])")
 
@@ -39,10 +43,10 @@ class Speller:
         self._longest = max(map(len, self._tokens))
         self._marks_word_starts = any(text.startswith(b" ") for text in self._tokens)
 
-    def graph(self, hotwords: Mapping[str, float | None]) -> HotwordGraph:
-        return HotwordGraph(*self.automaton(hotwords), len(self._vocabulary))
+    def graph(self, hotwords: Mapping[str, float | None], *, greedy: bool = False) -> HotwordGraph:
+        return HotwordGraph(*self.automaton(hotwords, _GREEDY_TRUST if greedy else 0), len(self._vocabulary))
 
-    def automaton(self, hotwords: Mapping[str, float | None]) -> Automaton:
+    def automaton(self, hotwords: Mapping[str, float | None], trust: float = 0) -> Automaton:
         earned = {b"": 0.0}  # By state: the bonus so far.
         complete: dict[bytes, float] = {}
         steps: defaultdict[bytes, dict[int, bytes]] = defaultdict(dict)
@@ -65,7 +69,7 @@ class Speller:
             kept[state] = complete.get(state, max((kept[part] for part in beginnings + endings[:-1]), default=0.0))
             edges.append(
                 {
-                    token: (numbers[target], earned[target] - kept[ending])
+                    token: (numbers[target], earned[target] - kept[ending] + trust * (earned[ending] - kept[ending]))
                     for ending in endings or [state]
                     for token, target in steps[ending].items()
                 }

@@ -7,13 +7,15 @@ depthwise convolution's {"filters": [lines, taps, channels], "bias"}. A bias may
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 
 from stapes.errors import ModelError
 from stapes.protocols import Floats, Tree
-from stapes.sources.checkpoint import Checkpoint
+
+if TYPE_CHECKING:  # A prepared model needs this module's constant, and no checkpoint reader.
+    from stapes.sources.checkpoint import Checkpoint
 
 SUBSAMPLING: Final = 8
 """Mel frames to a frame of the encoder."""
@@ -44,7 +46,7 @@ class EncoderWeights:
 
 
 def read_encoder(
-    checkpoint: Checkpoint, config: Mapping[str, Any], output: Tree = None, prefix: str = "encoder"
+    checkpoint: "Checkpoint", config: Mapping[str, Any], output: Tree = None, prefix: str = "encoder"
 ) -> EncoderWeights:
     """`config` is transformers' `encoder_config`. Batch norms leave their `num_batches_tracked` unread."""
     config = {**_DEFAULTS, **_FIXED, **config}
@@ -71,7 +73,7 @@ def _size(config: Mapping[str, Any], name: str) -> int:
 
 
 class _TensorNames:
-    def __init__(self, checkpoint: Checkpoint, config: Mapping[str, Any]) -> None:
+    def __init__(self, checkpoint: "Checkpoint", config: Mapping[str, Any]) -> None:
         self._checkpoint, self._config = checkpoint, config
         self.n_mels, self.width = _size(config, "num_mel_bins"), _size(config, "hidden_size")
 

@@ -38,7 +38,6 @@ class Transducer:
             endpoints,
             self.vocabulary,
             live=request.live,
-            language=request.language,
             threads=self._threads,
         )
 

@@ -43,11 +43,9 @@ class StreamingTranscriber:
         vocabulary: Vocabulary,
         *,
         live: bool,
-        language: str | None,
         threads: int,
     ) -> None:
         """With several `threads`, the passes of a recording overlap."""
-        self.language = language
         self._encoder, self._chunking, self._new_search = encoder, chunking, new_search
         self._endpoints, self._vocabulary = endpoints, vocabulary
         self._live, self._threads = live, 1 if live else threads

@@ -53,11 +53,12 @@ class SearchPlanner:
         beam_size = request.beam_size or (self._hotword_beam if request.hotwords else 1)
         if beam_size > BeamSearch.widest:
             raise ArgumentError(f"beam_size can be at most {BeamSearch.widest}, not {beam_size}")
+        hotwords = tuple(request.hotwords.items())
         rules = {
             "unknown": self._unknown,
             "blank_penalty": options.blank_penalty,
             "most_symbols": options.max_symbols_per_frame or self._most_symbols,
-            "hotwords": self._hotword_graph(tuple(request.hotwords.items())) if request.hotwords else None,
+            "hotwords": self._hotword_graph(hotwords, beam_size == 1) if hotwords else None,
             "suppressed": suppressed,
         }
         return SearchPlan(self._head, beam_size, rules)
@@ -66,8 +67,8 @@ class SearchPlanner:
     def _speller(self) -> Speller:
         return Speller(self._vocabulary)
 
-    def _build_hotword_graph(self, hotwords: tuple[tuple[str, float | None], ...]) -> HotwordGraph:
-        return self._speller.graph(dict(hotwords))
+    def _build_hotword_graph(self, hotwords: tuple[tuple[str, float | None], ...], greedy: bool) -> HotwordGraph:
+        return self._speller.graph(dict(hotwords), greedy=greedy)
 
 
 def options_of(request: Request) -> TransducerOptions:
