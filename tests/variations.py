@@ -54,6 +54,9 @@ def exported_otherwise(source, target):
     in_newer_opset(source, target)
     unfolded(target, target)
     branched(target, target)
+    model = onnx.load(target)
+    model.graph.node.reverse()  # onnxruntime takes them in any order.
+    onnx.save(model, target)
 
 
 def in_newer_opset(source, target):

@@ -1,6 +1,6 @@
 """Finding a graph's learnt layers by what flows into what.
 
-Neither names nor the order of nodes are trusted, for exporters and optimisers change both.
+Only the inputs and outputs are known by name, for exporters and optimisers rename and reorder all else.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence

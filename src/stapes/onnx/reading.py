@@ -27,6 +27,7 @@ def read_graph(file: Path) -> ir.Model:
         model = ir.from_proto(_parse_structure(file))
         if model.functions:
             InlinePass()(model)
+        model.graph.sort()
     except (MemoryError, OSError):
         raise
     except Exception as error:  # protobuf, onnx and onnx-ir each have their own.
