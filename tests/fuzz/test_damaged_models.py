@@ -36,6 +36,8 @@ def heard_or_refused(model, **settings):
 
 @seeds(1)
 def test_a_damaged_cache_is_rebuilt_or_refused(model, empty_cache, random):
+    if model.family == "cohere":
+        pytest.skip("Cohere's ONNX files are not prepared")
     expected = model.use()
     entry = random.choice(sorted((empty_cache / "prepared").iterdir()))
     intact = {file: file.read_bytes() for file in sorted(entry.iterdir())}
