@@ -17,6 +17,7 @@ from reference import cohere
 from support import MINIATURES, RATE, clips
 
 HEADROOM = 2 << 30
+FAMILIES = ["zipformer-streaming", "zipformer-offline", "parakeet-tdt", "canary", "cohere", "whisper", "sortformer"]
 
 
 @pytest.fixture
@@ -57,14 +58,14 @@ class SmallModel:
             assert all(0 <= turn.start < turn.end <= 3 for turn in turns)
             return turns
         recognizer = stapes.load(self.folder, threads=1, **settings)
-        options = None if "zipformer" in self.family else stapes.AttentionOptions(max_tokens=8)
+        options = stapes.AttentionOptions(max_tokens=8) if self.family in ("canary", "cohere", "whisper") else None
         transcript = recognizer.transcribe(clips()[0].path, language="en", beam_size=2, options=options)
         assert all(0 <= segment.start <= segment.end <= transcript.duration for segment in transcript.segments)
         assert all(0 <= word.confidence <= 1 for word in transcript.words)
         return transcript.text
 
 
-@pytest.fixture(params=["zipformer-streaming", "zipformer-offline", "canary", "cohere", "whisper", "sortformer"])
+@pytest.fixture(params=FAMILIES)
 def model(request, tmp_path, empty_cache, monkeypatch):
     monkeypatch.delenv("STAPES_STRICT")  # What a user gets is the point.
     yield SmallModel(request.param, tmp_path / "model")

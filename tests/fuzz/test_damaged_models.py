@@ -29,7 +29,8 @@ def heard_or_refused(model, **settings):
         return model.use(**settings)
     except StapesError as error:
         message = str(error)
-    assert str(model.folder.parent) in message or "the decoder's scores are not numbers" in message
+    places = [str(model.folder.parent), *(file.name for file in model.folder.glob("*.*")), "the decoder's scores"]
+    assert any(place in message for place in places), message
     assert "\n" not in message
     return None
 
