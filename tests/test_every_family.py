@@ -198,3 +198,11 @@ def test_a_file_that_was_cut_short_is_named(file, tmp_path):
     os.truncate(tmp_path / file, (tmp_path / file).stat().st_size // 2)
     with pytest.raises(ModelError, match=file_name):
         stapes.load(folder)
+
+
+def test_music_birds_and_a_room_give_a_trained_streaming_zipformer_no_final_words(test_data):
+    recognizer = stapes.load(test_data / "models/kws-zipformer-gigaspeech-3.3M-mobile-repaired")
+    for file in (test_data / "audio/nonspeech").glob("*.flac"):
+        stream = recognizer.stream()
+        live = [segment.text for segment in stream.feed(read_samples(file)) + stream.finish() if segment.final]
+        assert recognizer.transcribe(file).text == "".join(live) == ""

@@ -81,6 +81,13 @@ class Transcriber(Protocol):
         """Stop any work on other threads, for nobody will ask for the rest."""
 
 
+class StreamingTranscriber(Transcriber, Protocol):
+    """What a model with a streaming encoder opens."""
+
+    def accept_features(self, frames: Floats) -> list[Segment]:
+        """As `accept`, for the model's own log-mel frames."""
+
+
 @dataclass(frozen=True, slots=True)
 class PieceLengths:
     """In seconds: what a model decodes best when speech has to be divided, and the most that it is given."""
@@ -163,5 +170,5 @@ class SpeechModel(Protocol):
     @property
     def vocabulary(self) -> "Vocabulary": ...
 
-    def open(self, request: Request) -> Transcriber | PieceModel:
+    def open(self, request: Request) -> StreamingTranscriber | PieceModel:
         """Start decoding, or raise `ArgumentError` for a request that the model cannot honour."""

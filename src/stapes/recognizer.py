@@ -15,6 +15,7 @@ from stapes.audio.recording import Audio, Channels, Progress, Recording
 from stapes.errors import ArgumentError, AudioError, StreamFinishedError
 from stapes.pipeline.channels import ChannelTranscriber
 from stapes.pipeline.finishing import finish_segments, language_spoken_most
+from stapes.pipeline.gate import StreamingGate
 from stapes.pipeline.live import LiveTranscriber, open_transcriber
 from stapes.pipeline.pieces import DEFAULT_ENDPOINT_SILENCE
 from stapes.pipeline.speaking import SpeakingWatch
@@ -69,8 +70,7 @@ class Stream:
         """Like `feed`, for a transducer's log-mel frames, `[frames, 80]`, as `stapes.features.KALDI` defines them."""
         if self._finished:
             raise _finished_error()
-        accept = getattr(self._transcriber, "accept_features", None)
-        if accept is None:
+        if not isinstance(self._transcriber, StreamingGate):
             raise ArgumentError("only a streaming transducer with no diarizer takes features; use feed with audio")
         try:
             floats = np.ascontiguousarray(frames, np.float32)
@@ -78,7 +78,7 @@ class Stream:
             raise AudioError(f"features must be an array of numbers: {error}") from error
         if not np.isfinite(floats).all():
             raise AudioError("the features contain NaN or infinity")
-        return self._finish_segments(accept(floats))
+        return self._finish_segments(self._transcriber.accept_features(floats))
 
     def finish(self) -> list[Segment]:
         """End the audio and return the remaining segments, all final."""

@@ -3,8 +3,10 @@ import json
 import numpy as np
 import pytest
 
+from stapes.audio._levels import N_BANDS, LevelMeter
 from stapes.audio.speech import Activity, SpeechDetector
 
+from reference import levels as twin
 from support import RATE, SPEECH, clips, read_flac, silence, trimmed
 
 
@@ -79,3 +81,14 @@ def test_a_stream_has_the_same_frames_however_the_samples_arrive():
     assert len(results[0]) == len(audio) // 160
     voiced = np.flatnonzero([frame.voice for frame in results[0]]) / 100
     assert 1 < voiced[0] < voiced[-1] < len(audio) / RATE - 0.9
+
+
+def test_the_level_meter_equals_its_twin():
+    random = np.random.default_rng(0)
+    bands = (
+        random.normal(0, 1, (900, N_BANDS)) + random.normal(0, 3, N_BANDS) + random.normal(0, 2, 45).repeat(20)[:, None]
+    )
+    (levels, sound), (expected, thresholds) = LevelMeter().feed(bands.astype(np.float32)), twin.measure(bands)
+    np.testing.assert_allclose(levels, expected, atol=1e-3)
+    clear = np.abs(expected - thresholds) > 0.01
+    np.testing.assert_array_equal(sound[clear], (expected > thresholds)[clear])

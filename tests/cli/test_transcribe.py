@@ -14,7 +14,7 @@ from stapes.cli.batch import plan
 from stapes.cli.ledger import LEDGER
 from stapes.cli.saving import write_whole
 from stapes.errors import StorageError
-from stapes.models.zipformer.streaming import StreamingTranscriber
+from stapes.models.zipformer.streaming import ChunkTranscriber
 from stapes.sources import cache
 
 from support import RATE, ROOT, STAPES, STREAMING_MODEL, clear_clips, clips, plain
@@ -64,7 +64,7 @@ def test_separate_channels_are_named_as_speakers(stapes):
 
 
 def test_lost_words_are_reported_with_their_file_and_time(stapes, monkeypatch):
-    monkeypatch.setattr(StreamingTranscriber, "finish", lambda _: [Segment("and and", 60, 65, truncated=True)])
+    monkeypatch.setattr(ChunkTranscriber, "finish", lambda _: [Segment("and and", 60, 65, truncated=True)])
     place({"a.flac": ONE, "b.flac": TWO, "c.flac": THREE})
     _, _, errors = stapes(*TRANSCRIBE, ".", "--jobs", 2, "-f", "srt", "-o", "out")
     assert sorted(line.split(": ")[2] for line in errors if "0:01:05" in line) == ["a.flac", "b.flac", "c.flac"]

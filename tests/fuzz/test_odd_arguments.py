@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from stapes import AttentionOptions
-from stapes.audio._levels import LevelMeter
+from stapes.audio._levels import N_BANDS, LevelMeter
 from stapes.features._mel import MelKernel
 from stapes.models.sortformer._cache import SpeakerMemory
 from stapes.models.whisper._warping import first_frames
@@ -65,7 +65,8 @@ def kernels(call):
     call(top_k, call.floats(rows * columns), call.size())
     call(running_median, call.floats(rows, columns), call.size(), columns // 2, columns)
     call(first_frames, call.floats(rows, columns))
-    call(LevelMeter().feed, call.floats(160 * rows + columns))
+    call(LevelMeter().feed, call.floats(rows, columns))
+    call(LevelMeter().feed, call.floats(rows, N_BANDS))
     if linear := call(Linear, call.linear(columns, call.size())):
         call(linear, call.floats(rows, columns))
 

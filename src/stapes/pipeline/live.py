@@ -2,6 +2,7 @@
 
 from time import perf_counter
 
+from stapes.pipeline.gate import StreamingGate
 from stapes.pipeline.partials import PartialText
 from stapes.pipeline.pieces import PieceTranscriber
 from stapes.pipeline.recognition import Utterance, recognize
@@ -15,7 +16,7 @@ _MOST_SAVED = 1.0  # Seconds of that share that may be saved up.
 def open_transcriber(model: SpeechModel, request: Request) -> Transcriber:
     opened = model.open(request)
     if not isinstance(opened, PieceModel):
-        return opened
+        return StreamingGate(opened)
     return LiveTranscriber(opened, request) if request.live else PieceTranscriber(opened, request)
 
 

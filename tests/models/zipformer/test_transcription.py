@@ -144,7 +144,7 @@ def test_the_clock_is_exact_past_two_to_the_31_samples(monkeypatch):
     for each in (fresh, stream):
         each.feed_features(quiet)
     # To save minutes, the encoder's answer to silence is replayed. The search and the clock run as ever.
-    decoder, frames = stream._transcriber, stream._transcriber._chunking.frames
+    decoder, frames = stream._transcriber._transcriber, stream._transcriber._transcriber._chunking.frames
     encoded = load(STREAMING)._model._encoder.open()(quiet[: decoder._chunking.mels_for(1)])
     replayed = np.tile(encoded[-1], (decoder._encoder.most_chunks * frames, 1))
     with monkeypatch.context() as patch:
@@ -161,7 +161,7 @@ def test_a_stream_keeps_its_words_and_its_clock_after_an_interrupted_feed(step):
     first, lost, last = spaced(CLIPS[1:2], 0.6), silence(3.0123), spaced(CLIPS[2:3], 2)
     stream = load(STREAMING).stream()
     stream.feed(first)
-    setattr(stream._transcriber, step, Mock(side_effect=KeyboardInterrupt))
+    setattr(stream._transcriber._transcriber, step, Mock(side_effect=KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
         stream.feed(lost)
     before, after = finals(fed(stream, last, 1600))

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from stapes.features import KALDI, log_mel
 from stapes.models.zipformer.encoders import FRAMES_PER_SECOND, LONGEST_UTTERANCE, Encoder
 from stapes.models.zipformer.endpoints import Endpoints
-from stapes.models.zipformer.streaming import StreamingTranscriber
+from stapes.models.zipformer.streaming import ChunkTranscriber
 from stapes.nn.timing import timed
-from stapes.protocols import Piece, PieceLengths, PieceModel, Recognition, Request, Transcriber
+from stapes.protocols import Piece, PieceLengths, PieceModel, Recognition, Request, StreamingTranscriber
 from stapes.results import ModelInfo
 from stapes.search.transducer._head import Head
 from stapes.search.transducer._search import Search
@@ -26,12 +26,12 @@ class Transducer:
         self._encoder, self.vocabulary, self._threads = encoder, vocabulary, threads
         self._planner = SearchPlanner(head, vocabulary, hotword_beam=_HOTWORD_BEAM, unknown=vocabulary.find("<unk>"))
 
-    def open(self, request: Request) -> Transcriber | PieceModel:
+    def open(self, request: Request) -> StreamingTranscriber | PieceModel:
         options, new_search = options_of(request), self._planner.plan(request).new_search
         if not (chunking := self._encoder.chunking):
             return OfflineDecoding(self._encoder, new_search, self.vocabulary, self._threads)
         endpoints = Endpoints(self.vocabulary, request.endpoint_silence, options.max_segment_seconds, live=request.live)
-        return StreamingTranscriber(
+        return ChunkTranscriber(
             self._encoder,
             chunking,
             new_search,

@@ -31,7 +31,7 @@ _LEAD_IN = round(LEAD_IN_SECONDS * SAMPLE_RATE)
 _RIVAL_SECONDS = 1.0  # Another hypothesis, which may yet win, can begin earlier than the best.
 
 
-class StreamingTranscriber:
+class ChunkTranscriber:
     """An exception can stop a call at any point, so the next call then starts the model afresh, on the same clock."""
 
     def __init__(

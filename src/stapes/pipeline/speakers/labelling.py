@@ -4,14 +4,13 @@ from collections import deque
 from dataclasses import replace
 from itertools import pairwise
 
-import numpy as np
-
+from stapes.audio.held import HeldAudio
 from stapes.models.sortformer.activity import ActivityStream
 from stapes.pipeline.live import open_transcriber
 from stapes.pipeline.pieces import PieceTranscriber
 from stapes.pipeline.speakers.floor import LEAD_IN, Floor
 from stapes.pipeline.speakers.words import label_words
-from stapes.protocols import SAMPLE_RATE, Floats, Piece, Request, Samples, SpeechModel, Transcriber
+from stapes.protocols import Floats, Request, Samples, SpeechModel, Transcriber
 from stapes.results import Segment
 from stapes.text.segments import join_segments, split_segment
 
@@ -105,7 +104,7 @@ class _CutBeforeDecoding(_Labeller):
 
     def __init__(self, transcriber: PieceTranscriber, activity: ActivityStream) -> None:
         super().__init__(transcriber, activity, live=False)
-        self._audio = _HeldAudio()
+        self._audio = HeldAudio()
 
     def _hear(self, probabilities: Floats) -> None:
         for change in self._floor.feed(probabilities):
@@ -126,7 +125,7 @@ class _CutAfterDecoding(_Labeller):
 
     def __init__(self, transcriber: PieceTranscriber, activity: ActivityStream) -> None:
         super().__init__(transcriber, activity, live=True)
-        self._audio = _HeldAudio()
+        self._audio = HeldAudio()
 
     def _decode(self, samples: Samples) -> list[Segment]:
         self._audio.take_until(self._waiting[0].start if self._waiting else self._transcriber.settled)
@@ -141,28 +140,3 @@ class _CutAfterDecoding(_Labeller):
         ]
         parts = [part for piece in pieces for part in self._transcriber.decode_again(piece)] if changes else []
         return [self._as_a_whole(part) for part in parts or [segment]]
-
-
-class _HeldAudio:
-    """The latest samples of a stream, addressed by time."""
-
-    def __init__(self) -> None:
-        self._bytes = bytearray()  # It grows at one end and shrinks at the other without copying the rest.
-        self._offset = 0
-
-    @property
-    def end(self) -> float:
-        return (self._offset + len(self._bytes) // 4) / SAMPLE_RATE
-
-    def append(self, samples: Samples) -> None:
-        self._bytes += samples.tobytes()
-
-    def piece(self, start: float, end: float) -> Piece:
-        first, last = (max(round(seconds * SAMPLE_RATE) - self._offset, 0) for seconds in (start, end))
-        return Piece(np.frombuffer(self._bytes[4 * first : 4 * last], np.float32), self._offset + first)
-
-    def take_until(self, end: float) -> Samples:
-        samples = self.piece(0, end).samples
-        del self._bytes[: samples.nbytes]
-        self._offset += len(samples)
-        return samples
