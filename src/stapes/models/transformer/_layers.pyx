@@ -101,10 +101,10 @@ cdef struct Pass:
 
 cdef void _attend_to_texts(void* job, Py_ssize_t first, Py_ssize_t count, Scratch scratch) noexcept nogil:
     cdef Pass* step = <Pass*>job
-    cdef Py_ssize_t index, beam
+    cdef Py_ssize_t index, beam, n_heads = (<Stack>step.stack).n_heads
     for index in range(first, first + count):
-        for beam in range(step.runs[index % step.n_runs].n_beams):
-            _attend_to_text(scratch, step, step.runs[index % step.n_runs], beam, index // step.n_runs)
+        for beam in range(step.runs[index // n_heads].n_beams):
+            _attend_to_text(scratch, step, step.runs[index // n_heads], beam, index % n_heads)
 
 
 cdef void _attend_to_text(Scratch scratch, Pass* step, Run run, Py_ssize_t beam, Py_ssize_t head) noexcept nogil:
@@ -126,11 +126,11 @@ cdef void _attend_to_text(Scratch scratch, Pass* step, Run run, Py_ssize_t beam,
 cdef void _attend_to_audio(void* job, Py_ssize_t first, Py_ssize_t count, Scratch scratch) noexcept nogil:
     """All the beams of a text read its keys and values together."""
     cdef Pass* step = <Pass*>job
-    cdef Py_ssize_t index, head, size = (<Stack>step.stack).head_width
+    cdef Py_ssize_t index, head, n_heads = (<Stack>step.stack).n_heads, size = (<Stack>step.stack).head_width
     cdef Matrix queries
     cdef Run run
     for index in range(first, first + count):
-        run, head = step.runs[index % step.n_runs], index // step.n_runs
+        run, head = step.runs[index // n_heads], index % n_heads
         queries = some_columns(some_rows(step.heads, run.first_row, run.n_beams * run.length), head * size, size)
         if (<Stack>step.stack).slots[step.layer, head] >= 0:
             _keep_queries(step, run, (<Stack>step.stack).slots[step.layer, head], queries)

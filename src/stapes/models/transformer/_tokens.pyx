@@ -113,7 +113,7 @@ cdef class Shortlist:
         copy(x, rotated)
         scratch.cpu.rotate(rotated)
         scratch.cpu.quantize_rows(rotated, job.quantized)
-        spread(scratch, _score_roughly, &job, logits.columns, PANEL)
+        spread(scratch, _score_roughly, &job, logits.columns, 4 * PANEL)
         spread(scratch, _rescore_best, &job, logits.rows, 1)
 
 
