@@ -54,16 +54,19 @@ class Stream:
         """Whether someone is speaking. It stays true through pauses that are shorter than `endpoint_silence`."""
         return not self._finished and self._listener.speaking
 
-    def feed(self, chunk: Chunk) -> list[Segment]:
+    def feed(self, chunk: Chunk, *, behind: bool = False) -> list[Segment]:
         """Take float or int16 samples or 16-bit PCM bytes, of any size.
 
         Return the segments that became final, then at most one that is not, which the next segment replaces.
+        With `behind`, the caller has a backlog, and a model with no streaming encoder spends no time on partial text.
         """
         if self._finished:
             raise _finished_error()
         samples = self._converter.convert(chunk)
         if isinstance(self._listener, SpeakingWatch):
             self._listener.accept(samples)
+        else:
+            self._listener.behind = behind
         return self._finish_segments(self._transcriber.accept(samples)) if len(samples) else []
 
     def feed_features(self, frames: ArrayLike) -> list[Segment]:

@@ -56,6 +56,15 @@ def test_words_show_during_speech_and_change_no_final_segment(name):
     assert plain(played[-2][1].text) == plain(played[-1][1].text)
 
 
+def test_a_caller_that_is_behind_gets_the_same_finals_from_one_pass_each():
+    audio = np.concatenate([*SENTENCES[:2], silence(1.2)])
+    with record_steps() as steps:
+        stream = load("zipformer-offline").stream()
+        segments = [s for at in range(0, len(audio), CHUNK) for s in stream.feed(audio[at : at + CHUNK], behind=True)]
+    assert len(steps["encoder"]) == len(segments)
+    assert segments == finals(play(load("zipformer-offline").stream(), audio)) != []
+
+
 @pytest.mark.parametrize(("name", "longest"), [("zipformer-offline", 4.5), ("canary", 6.6)])
 def test_an_update_decodes_only_the_last_seconds_of_long_speech(name, longest, monkeypatch):
     lengths, recognize = [], partials.recognize

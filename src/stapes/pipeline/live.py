@@ -24,11 +24,12 @@ class LiveTranscriber(PieceTranscriber):
     """Does two things ahead of time, as far as the processor allows. Neither can change a final segment.
 
     Early in a pause it decodes the piece that will be cut if the pause lasts. During speech it updates a partial
-    segment. Both happen only at the end of a call, so a caller with a backlog skips them by feeding it all at once.
+    segment. Both happen only at the end of a call, and not while the caller says that it is `behind`.
     """
 
     def __init__(self, model: PieceModel, request: Request) -> None:
         super().__init__(model, request)
+        self.behind = False
         self._interval = request.partial_interval
         self._partial = PartialText(model, self._languages)
         self._shown = ""
@@ -45,7 +46,7 @@ class LiveTranscriber(PieceTranscriber):
         self._spare_seconds = min(self._spare_seconds + _BUSY_SHARE * seconds, _MOST_SAVED)
         self._since_update += seconds
         self._decode(samples)
-        changed = self._spare_seconds > 0 and self._work_ahead()
+        changed = not self.behind and self._spare_seconds > 0 and self._work_ahead()
         self._spare_seconds = max(self._spare_seconds - (perf_counter() - started), -10 * _MOST_SAVED)
         segments = self._take_segments(at_end=False)
         if self._interval and (changed or segments or self.settled != settled):
