@@ -1,8 +1,13 @@
+import runpy
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
-from support import ROOT, STREAMING_MODEL, clips, plain
+import numpy as np
+import pytest
+
+from support import RATE, ROOT, STREAMING_MODEL, clips, plain, silence
 
 CLIPS = clips()[1:3]
 
@@ -28,3 +33,26 @@ def test_asyncio_keeps_its_sources_apart():
     lines = run("asyncio_streams.py", *(clip.path for clip in CLIPS)).stdout.splitlines()
     heard = {path: plain(text) for path, _, text in (line.rpartition(": ") for line in lines)}
     assert heard == {str(clip.path): clip.text for clip in CLIPS}
+
+
+def test_the_assistant_answers_each_request_and_stops_talking_when_the_next_begins(monkeypatch):
+    audio = np.concatenate([CLIPS[0].samples, silence(2), CLIPS[1].samples, silence(2)])
+    second_begins, events = len(CLIPS[0].samples) / RATE + 2, []
+
+    class Microphone(Mock):
+        sample_rate = RATE
+
+        def __iter__(self):
+            for Microphone.position in range(0, len(audio), 320):
+                yield audio[self.position : self.position + 320]
+
+    def speak(command):
+        events.append(plain(command[-1]))
+        return Mock(terminate=lambda: events.append(Microphone.position / RATE))
+
+    monkeypatch.setattr("stapes.audio.microphone.Microphone", Microphone)
+    main = runpy.run_path(ROOT / "examples/voice_assistant.py")["main"]
+    monkeypatch.setitem(main.__globals__, "subprocess", Mock(Popen=speak))
+    main(STREAMING_MODEL)
+    interrupted = pytest.approx(second_begins + 0.3, abs=0.3)
+    assert events == [f"you said {CLIPS[0].text}", interrupted, f"you said {CLIPS[1].text}"]
