@@ -12,6 +12,7 @@ from support import STREAMING_MODEL
         (["--wyoming", "tcp://127.0.0.1:0", "--host", "127.0.0.1"], "--host needs --port"),
         (["--wyoming", "tcp://127.0.0.1:0", "--speakers"], "--speakers needs --port"),
         (["--wyoming", "tcp://127.0.0.1:0", "--allow-origin", "*"], "--allow-origin needs --port"),
+        (["--wyoming", "unix://socket", "--zeroconf"], "tcp:// address"),
         (["--allow-origin", "example.com"], "such as https://example.com"),
         (["--port", "0", "--end-turn"], "need --wyoming"),
     ],

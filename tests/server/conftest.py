@@ -65,8 +65,13 @@ def running(*options, model=STREAMING_MODEL, key=""):
                     assert time.monotonic() < deadline
                     time.sleep(0.01)
 
+            def footprint():
+                """Megabytes of memory and open files, on Linux."""
+                folder = Path(f"/proc/{process.pid}")
+                return int((folder / "statm").read_text().split()[1]) * 4096 / 2**20, len(list(folder.glob("fd/*")))
+
             yield SimpleNamespace(
-                pid=process.pid,
+                footprint=footprint,
                 url=url,
                 http_port=http_port,
                 wyoming_port=wyoming_port,

@@ -7,7 +7,6 @@ import sys
 import wave
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import openai
 import pytest
@@ -129,6 +128,18 @@ def test_whisper_1_ignores_stream_for_a_format_that_has_no_events(client):
     reply = transcribe(client, response_format="verbose_json", extra_body={"stream": True})
     assert plain(TranscriptionVerbose.model_validate(reply.to_dict()).segments[0].text) == ONE.text
     assert transcribe(client, response_format="srt", extra_body={"stream": True}).startswith("1\n00:00:00,")
+
+
+def test_the_language_is_one_of_those_offered_and_the_reply_says_which(whisper_server):
+    client = client_of(whisper_server)
+    assert transcribe(client, HELLO, languages=["de", "en"]).to_dict()["languages"] == [{"code": "en"}]
+    *_, done = transcribe(client, HELLO, languages=["de", "fr"], stream=True)
+    assert [language.code for language in done.languages] in (["de"], ["fr"])
+
+
+def test_an_accent_is_not_taken_for_a_language_that_was_not_offered(whisper_server, test_data):
+    reply = transcribe(client_of(whisper_server), test_data / "faults/accented-command.flac", languages=["en", "de"])
+    assert [language.code for language in reply.languages] in (["en"], ["de"])
 
 
 def test_speakers(whisper_server):
@@ -272,8 +283,7 @@ def test_500_requests_good_dropped_and_malformed_leave_nothing_behind(server):
                 with socket.create_connection(("127.0.0.1", server.wyoming_port)) as connection:
                     connection.sendall(wire)
         server.wait_for_requests(0)
-        process = Path(f"/proc/{server.pid}")
-        return int((process / "statm").read_text().split()[1]) * 4096 / 2**20, len(list(process.glob("fd/*")))
+        return server.footprint()
 
     megabytes, files = footprint_after(10)
     later_megabytes, later_files = footprint_after(50)

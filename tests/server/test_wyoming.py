@@ -16,7 +16,7 @@ from wyoming.ping import Ping
 
 from stapes.audio.recording import read_samples
 
-from support import RATE, ROOT, STAPES, STREAMING_MODEL, clear_clips, clips, plain
+from support import RATE, ROOT, STAPES, STREAMING_MODEL, clear_clips, clips, plain, trimmed
 
 ONE, TWO = clips()[:2]
 
@@ -70,6 +70,17 @@ def test_describe_offers_what_home_assistant_needs(server):
     assert "en" in program.models[0].languages
 
 
+def test_traditional_characters_are_offered(whisper_server):
+    [program] = Info.from_event(exchange(whisper_server, encoded(Describe()))[0]).asr
+    assert {"zh", "zh-TW"} <= set(program.models[0].languages)
+
+
+def test_traditional_characters_are_written(whisper_server, test_data):
+    pcm = (read_samples(test_data / "audio/multilingual/fleurs-zh-1883.flac") * 32767).astype("<i2").tobytes()
+    text = heard(whisper_server, [Transcribe(language="zh-TW"), *speech(pcm), AudioStop()])
+    assert ("開始" in text, "开" in text) == (True, False)
+
+
 def test_words_come_while_the_person_speaks_and_describe_is_answered_meanwhile(server):
     async def converse():
         async with asyncio.timeout(30), AsyncTcpClient("127.0.0.1", server.wyoming_port) as client:
@@ -85,6 +96,20 @@ def test_words_come_while_the_person_speaks_and_describe_is_answered_meanwhile(s
     transcript = Transcript.from_event(events[-2])
     assert (events[0].type, plain(transcript.text), transcript.context) == ("transcript-start", ONE.text, {"id": 7})
     assert [event.data["text"] for event in events if event.type == "transcript-chunk"][-1] == transcript.text
+
+
+def test_words_come_while_the_person_speaks_from_a_model_with_no_streaming_encoder(whisper_server):
+    pcm = (read_samples(ROOT / "examples/hello.wav")[: 2 * RATE] * 32767).astype("<i2").tobytes()
+
+    async def converse():
+        async with asyncio.timeout(30), AsyncTcpClient("127.0.0.1", whisper_server.wyoming_port) as client:
+            reply = asyncio.create_task(until(client, "transcript-chunk"))
+            for event in speech(pcm, size=8_000):
+                await client.write_event(event.event())
+                await asyncio.wait([reply], timeout=0.25)
+            return await reply
+
+    assert plain(asyncio.run(converse())[-1].data["text"]).startswith("this")
 
 
 def test_each_utterance_gets_a_line_in_the_log(server):
@@ -165,6 +190,13 @@ def test_the_server_can_end_the_turn_itself(strict_server):
     assert not program.requires_external_vad
     assert heard(strict_server, speech(ONE.pcm + bytes(4 * RATE) + TWO.pcm)) == ONE.text
     assert heard(strict_server, speech(np.zeros(16 * RATE, np.int16).tobytes())) == ""
+
+
+def test_a_breath_does_not_end_a_long_turn(strict_server):
+    chosen = clear_clips()[:6]
+    pcm = b"".join((trimmed(clip.samples) * 32767).astype("<i2").tobytes() + bytes(12_800) for clip in chosen)
+    assert len(pcm) > 2 * 12 * RATE
+    assert heard(strict_server, speech(pcm + bytes(4 * RATE))).endswith(chosen[-1].text)
 
 
 def test_limits(strict_server):

@@ -56,6 +56,7 @@ def _as_origins(_context: click.Context, _option: click.Parameter, addresses: tu
 )
 @click.option("--wyoming", metavar="URI", help="Serve Home Assistant on tcp://HOST:PORT, unix://PATH or stdio://.")
 @click.option("--end-turn", is_flag=True, help="Wyoming: reply at the first pause, without waiting for audio-stop.")
+@click.option("--zeroconf", is_flag=True, help="Wyoming: announce the server, so that Home Assistant finds it.")
 @endpoint_option
 @model_options()
 @decoding_options
@@ -73,14 +74,16 @@ def serve(**given: Any) -> None:
     from stapes.recognizer import check_request
     from stapes.server.service import Service
 
+    if given["zeroconf"] and not (given["wyoming"] or "").startswith("tcp://"):
+        raise click.UsageError("--zeroconf needs --wyoming with a tcp:// address")
     if given["wyoming"]:
-        _require("wyoming", "wyoming")
+        _require("wyoming", "wyoming", *["zeroconf"] * given["zeroconf"])
     elif given["end_turn"] or given["endpoint_silence"] is not None:
         raise click.UsageError("--end-turn and --endpoint-silence need --wyoming")
     elif given["port"] is None:
         given["port"] = _USUAL_PORT
     if given["port"] is not None:
-        _require("http", "python_multipart", "starlette", "uvicorn")
+        _require("http", "python_multipart", "starlette", "uvicorn", "websockets")
     elif given["host"]:
         raise click.UsageError("--host needs --port; Wyoming takes its host in the address, as in tcp://0.0.0.0:10300")
     elif given["allow_origin"]:
@@ -108,7 +111,9 @@ async def _serve(service: "Service", given: dict[str, Any]) -> None:
         if given["wyoming"]:
             from stapes.server.wyoming.server import WyomingServer
 
-            wyoming = WyomingServer(service, end_turn=given["end_turn"], endpoint_silence=given["endpoint_silence"])
+            wyoming = WyomingServer(
+                service, **{name: given[name] for name in ("end_turn", "endpoint_silence", "zeroconf")}
+            )
             addresses.append(await servers.enter_async_context(wyoming.serving(given["wyoming"], stop.set)))
         if given["port"] is not None:
             from stapes.server.openai.access import Access

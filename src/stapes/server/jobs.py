@@ -12,6 +12,7 @@ from stapes.server.limits import RefusalError, as_refusal
 
 Result = TypeVar("Result")
 
+UNFINISHED = "unfinished"
 _log = logging.getLogger("stapes")
 
 
@@ -23,7 +24,7 @@ class Job:
         self._name = f"{route} from {address[0]}" if address else route
         self._decoding_seconds = 0.0
         self.audio_seconds = 0.0
-        self.finished = False
+        self.outcome = UNFINISHED
 
     async def run(self, step: Callable[..., Result], *arguments: Any) -> Result:
         """Steps are short and run in the order of arrival, so no client waits for another's long file."""
@@ -40,7 +41,7 @@ class Job:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        outcome = "done" if self.finished else "unfinished"
         if isinstance(error, RefusalError | AudioError | ArgumentError):
-            outcome = as_refusal(error).code
-        _log.info("%s: %s, %.1f s of audio in %.2f s", self._name, outcome, self.audio_seconds, self._decoding_seconds)
+            self.outcome = as_refusal(error).code
+        times = f"{self.audio_seconds:.1f} s of audio in {self._decoding_seconds:.2f} s"
+        _log.info("%s: %s, %s", self._name, self.outcome, times)

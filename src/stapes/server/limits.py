@@ -62,6 +62,10 @@ class RefusalError(StapesError):
         self.parameter = parameter
 
 
+def invalid(parameter: str, message: str) -> RefusalError:
+    return RefusalError(400, "invalid_value", message, parameter)
+
+
 def as_refusal(error: Exception) -> RefusalError:
     """What to tell the client. The server's own faults, which may name its files, go only to its log."""
     if isinstance(error, RefusalError):

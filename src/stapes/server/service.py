@@ -2,20 +2,21 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
-from stapes.nn.threads import usable_cores
+from stapes.nn.threads import POOL_SIZE, Share
 from stapes.recognizer import Recognizer
-from stapes.server.hints import HotwordTrial, Weights
+from stapes.server.hints import Trial, Weights
 from stapes.server.jobs import Job
 from stapes.server.limits import Limits
 from stapes.sources.catalog import CATALOG
 from stapes.sources.checks import speech_like
 from stapes.text.hotwords import LONGEST_HOTWORD
+from stapes.text.languages import LANGUAGES
 
 _MOST_HINTS = 1_000
+_CHINESE_SCRIPTS = ["zh-CN", "zh-TW", "zh-HK"]
 _log = logging.getLogger("stapes")
 
 
@@ -30,8 +31,14 @@ class Service:
         self._decoding = dict(decoding)
         self.diarizer = self._decoding.pop("diarizer", None)
         self._hotwords: Weights = self._decoding.pop("hotwords", {})
-        self._threads = ThreadPoolExecutor(max(usable_cores(), 2), "stapes-server")
-        self._hotwords_with = lru_cache(maxsize=8)(self._choose_hotwords)  # A client sends the same ones every time.
+        self._threads = Share(POOL_SIZE)
+        self._usable = lru_cache(maxsize=8)(self._try_hints)  # A client sends the same ones every time.
+
+    @property
+    def languages(self) -> list[str]:
+        """Those to offer. Home Assistant uses a service only for the languages that it lists, so none means all."""
+        codes = list(self.recognizer.info.languages or LANGUAGES)
+        return codes + _CHINESE_SCRIPTS if "zh" in codes else codes
 
     def answers_to(self, name: str) -> bool:
         """Whether this is the model's name in the catalogue or on the hub, with or without its publisher."""
@@ -45,22 +52,31 @@ class Service:
         """Refuse wrong arguments now, and spare the first client the cost of imports and of paging weights in."""
         languages = self.recognizer.info.languages
         language = self._decoding.get("language") or ("en" if "en" in languages or not languages else languages[0])
-        self._hotwords = self._choose_hotwords(language, (), ())
-        stream = self.recognizer.stream(**self.arguments(language))
+        arguments: dict[str, Any] = self._decoding | {"language": language}
+        self._hotwords = Trial(self.recognizer, arguments).hotwords(self._hotwords)
+        stream = self.recognizer.stream(**arguments, hotwords=self._hotwords)
         stream.feed(speech_like(1.0))
         stream.finish()
 
-    def arguments(self, language: str | None, keywords: Sequence[str] = (), prompt: str = "") -> dict[str, Any]:
+    def arguments(self, languages: Sequence[str], keywords: Sequence[str] = (), prompt: str = "") -> dict[str, Any]:
         """One request's arguments. Its keywords and its prompt's phrases become hotwords, as far as they can."""
-        language = language or self._decoding.get("language")
-        phrases = [phrase.strip() for phrase in prompt.rstrip(". ").split(",")]
-        hotwords = self._hotwords_with(language, _capped(keywords), _capped([phrase for phrase in phrases if phrase]))
-        return self._decoding | {"language": language, "hotwords": hotwords}
+        phrases = [phrase for part in prompt.rstrip(". ").split(",") if (phrase := part.strip())]
+        return self._decoding | self._usable(_capped(languages), _capped(keywords), _capped(phrases))
 
-    def _choose_hotwords(self, language: str | None, keywords: tuple[str, ...], phrases: tuple[str, ...]) -> Weights:
+    def _try_hints(
+        self, languages: tuple[str, ...], keywords: tuple[str, ...], phrases: tuple[str, ...]
+    ) -> dict[str, Any]:
+        chosen = {"language": self._language_for(languages)}
         offered = self._hotwords | {hint: self._hotwords.get(hint) for hint in keywords + phrases}
         # A prompt is often the transcript so far, and that must stay out of the log.
-        return HotwordTrial(self.recognizer, self._decoding | {"language": language}).usable(offered, set(phrases))
+        return chosen | {"hotwords": Trial(self.recognizer, self._decoding | chosen).hotwords(offered, set(phrases))}
+
+    def _language_for(self, languages: tuple[str, ...]) -> Any:
+        default = self._decoding.get("language")
+        if len(languages) > 1:
+            return Trial(self.recognizer, self._decoding).languages(languages) or default
+        # OpenAI's clients send bare codes, and their "zh" must not undo the server's "zh-TW".
+        return default if not languages or str(default).startswith(f"{languages[0]}-") else languages[0]
 
 
 def _capped(hints: Sequence[str]) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """The ASGI application: its routes, and the small ones' replies."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 from starlette.applications import Starlette
@@ -8,33 +9,44 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.routing import Mount, Route, WebSocketRoute
+from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from stapes.errors import StapesError
 from stapes.server.limits import Admission, RefusalError, as_refusal
 from stapes.server.openai.access import Access, AccessCheck
 from stapes.server.openai.form import check_model
+from stapes.server.openai.realtime.connection import RealtimeEndpoint
 from stapes.server.openai.replies import error_reply
 from stapes.server.openai.uploads import UploadEndpoint
 from stapes.server.service import Service
+
+_PAGE = Path(__file__).parent.parent / "page"
 
 
 def make_app(service: Service, access: Access) -> ASGIApp:
     admission = Admission(service.limits)
     status = _Status(service, admission)
     routes = [
+        Route("/", _page),
+        Mount("/page", StaticFiles(directory=_PAGE)),
         Route("/health", status.health),
         Route("/v1/models", status.models),
         Route("/v1/models/{name:path}", status.model),
         Route("/v1/audio/transcriptions", UploadEndpoint(service, admission, translate=False), methods=["POST"]),
         Route("/v1/audio/translations", UploadEndpoint(service, admission, translate=True), methods=["POST"]),
+        WebSocketRoute("/v1/realtime", RealtimeEndpoint(service, admission)),
     ]
     handlers = dict.fromkeys((StapesError, HTTPException, ClientDisconnect, Exception), _explain)
     app = Starlette(routes=routes, middleware=[Middleware(AccessCheck, access)], exception_handlers=handlers)
     # This goes around the whole, so that an allowed page can read the reply to a fault of the server's too.
     return CORSMiddleware(app, access.origins, ["GET", "POST"], allow_headers=["*"], expose_headers=["Stapes-Damage"])
+
+
+async def _page(_: Request) -> Response:
+    return FileResponse(_PAGE / "index.html")
 
 
 class _Status:
@@ -54,7 +66,8 @@ class _Status:
         return JSONResponse(self._fields(request.path_params["name"]))
 
     def _fields(self, name: str) -> dict[str, Any]:
-        return {"id": name, "object": "model", "created": self._started, "owned_by": "stapes"}
+        fields = {"id": name, "object": "model", "created": self._started, "owned_by": "stapes"}
+        return fields | {"languages": self._service.languages}
 
 
 async def _explain(request: Request, error: Exception) -> Response:

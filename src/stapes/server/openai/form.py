@@ -10,13 +10,13 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
 from starlette.types import Message
 
-from stapes.server.limits import Limits, RefusalError
+from stapes.server.limits import Limits, RefusalError, invalid
 from stapes.server.service import Service
 
 FORMATS = ("json", "text", "srt", "vtt", "verbose_json", "diarized_json")
 
 _STREAMED_FORMATS = ("json", "text", "diarized_json")
-_OPENAI_MODEL = re.compile(r"whisper-1|gpt-.*transcribe.*")
+_OPENAI_MODEL = re.compile(r"whisper-1|gpt-.*transcribe.*|gpt-realtime.*")
 _MOST_FIELD_BYTES = 2**16
 
 
@@ -28,19 +28,20 @@ class Upload:
     translate: bool
     format: str
     stream: bool
-    language: str | None
+    languages: list[str]
     prompt: str
     keywords: list[str]
     granularities: list[str]
-    logprobs: bool
+    include: list[str]
 
     def arguments(self, service: Service) -> dict[str, Any]:
-        arguments = service.arguments(self.language, self.keywords, self.prompt)
+        arguments = service.arguments(self.languages, self.keywords, self.prompt)
         if self.translate:
             arguments["translate_to"] = "en"
         if self.format == "diarized_json":
             arguments["diarizer"] = service.diarizer
-        if "word" in self.granularities or (self.format not in ("json", "text") and service.recognizer.info.word_times):
+        timed = self.format not in ("json", "text") or "subtitles" in self.include
+        if "word" in self.granularities or (timed and service.recognizer.info.word_times):
             arguments["word_times"] = True
         return arguments
 
@@ -49,7 +50,7 @@ async def receive_form(request: Request, limits: Limits) -> FormData:
     """The upload is spooled to a temporary file with no name. The caller closes the form."""
     limits.check_size(int(request.headers.get("content-length", 0)))
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        raise _invalid("file", "send the file and the model's name as multipart/form-data")
+        raise invalid("file", "send the file and the model's name as multipart/form-data")
     try:
         limited = Request(request.scope, _LimitedBody(request, limits).receive)
         return await limited.form(max_files=1, max_part_size=_MOST_FIELD_BYTES)
@@ -77,32 +78,31 @@ class _LimitedBody:
 def read_upload(form: FormData, service: Service, *, translate: bool) -> Upload:
     file = form.get("file")
     if not isinstance(file, UploadFile):
-        raise _invalid("file", "the form has no file; send the recording itself, as curl does with -F file=@talk.mp3")
+        raise invalid("file", "the form has no file; send the recording itself, as curl does with -F file=@talk.mp3")
     for model in _texts(form, "model"):
         check_model(model, service)
     for name in ("known_speaker_names", "known_speaker_references"):
         if _texts(form, name):
-            raise _invalid(name, f"{name} is not supported; speakers are lettered in the order in which they speak")
-    languages = _texts(form, "language") or _texts(form, "languages")
+            raise invalid(name, f"{name} is not supported; speakers are lettered in the order in which they speak")
     response_format = (_choices(form, "response_format", *FORMATS) or ["json"])[-1]
     stream = "true" in _choices(form, "stream", "true", "false")
     if stream and response_format not in _STREAMED_FORMATS and "whisper-1" not in _texts(form, "model"):
-        raise _invalid("stream", f"{response_format} cannot be streamed; use json, text or diarized_json")
+        raise invalid("stream", f"{response_format} cannot be streamed; use json, text or diarized_json")
     upload = Upload(
         file=file.file,
         translate=translate,
         format=response_format,
         stream=stream and response_format in _STREAMED_FORMATS,  # OpenAI ignores it for whisper-1.
-        language=languages[0] if len(languages) == 1 else None,
+        languages=_texts(form, "language") or _texts(form, "languages"),
         prompt=" ".join(_texts(form, "prompt")),
         keywords=_texts(form, "keywords"),
         granularities=_choices(form, "timestamp_granularities", "word", "segment"),
-        logprobs=bool(_choices(form, "include", "logprobs")),
+        include=_choices(form, "include", "logprobs", "subtitles"),
     )
     if upload.granularities and upload.format != "verbose_json":
-        raise _invalid("timestamp_granularities", "timestamp_granularities needs response_format=verbose_json")
+        raise invalid("timestamp_granularities", "timestamp_granularities needs response_format=verbose_json")
     if upload.format == "diarized_json" and service.diarizer is None:
-        raise _invalid("response_format", "diarized_json needs a server that was started with --speakers")
+        raise invalid("response_format", "diarized_json needs a server that was started with --speakers")
     return upload
 
 
@@ -113,7 +113,7 @@ def _texts(form: FormData, name: str) -> list[str]:
 def _choices(form: FormData, name: str, *allowed: str) -> list[str]:
     for value in _texts(form, name):
         if value.lower() not in allowed:
-            raise _invalid(name, f"{name} must be one of {', '.join(allowed)}, not {value[:40]!r}")
+            raise invalid(name, f"{name} must be one of {', '.join(allowed)}, not {value[:40]!r}")
     return [value.lower() for value in _texts(form, name)]
 
 
@@ -122,7 +122,3 @@ def check_model(name: str, service: Service) -> None:
     if not service.answers_to(name) and not _OPENAI_MODEL.fullmatch(name):
         message = f"this server has no model {name[:80]!r}; ask for {service.name!r} or 'whisper-1'"
         raise RefusalError(404, "model_not_found", message, "model")
-
-
-def _invalid(parameter: str, message: str) -> RefusalError:
-    return RefusalError(400, "invalid_value", message, parameter)

@@ -48,20 +48,18 @@ async def events(segments: AsyncIterator[Segment], transcription: Transcription,
             previous, index = segment.text, index + 1
         yield _event({"type": "transcript.text.done"} | _summary(transcription.result(), upload))
     except Exception as error:  # The status has been sent, so the failure must travel as an event.
-        yield _event(_error_fields(as_refusal(error)))
+        yield _event({"error": error_fields(as_refusal(error))})
     yield "data: [DONE]\n\n"
 
 
 def error_reply(refusal: RefusalError) -> Response:
     headers = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 429: {"Retry-After": "1"}}
-    return JSONResponse(_error_fields(refusal), refusal.status, headers.get(refusal.status))
+    return JSONResponse({"error": error_fields(refusal)}, refusal.status, headers.get(refusal.status))
 
 
-def _error_fields(refusal: RefusalError) -> dict[str, Any]:
+def error_fields(refusal: RefusalError) -> dict[str, Any]:
     kind = "server_error" if refusal.status >= 500 else "invalid_request_error"
-    return {
-        "error": {"message": printable(str(refusal)), "type": kind, "param": refusal.parameter, "code": refusal.code}
-    }
+    return {"message": printable(str(refusal)), "type": kind, "param": refusal.parameter, "code": refusal.code}
 
 
 def _event(fields: dict[str, Any]) -> str:
@@ -69,15 +67,21 @@ def _event(fields: dict[str, Any]) -> str:
 
 
 def _summary(transcript: Transcript, upload: Upload) -> dict[str, Any]:
-    fields: dict[str, Any] = {"text": transcript.text}
+    fields: dict[str, Any] = {"text": transcript.text, "languages": languages_of(transcript.segments)}
     if transcript.damage:
         fields["damage"] = transcript.damage
-    if upload.logprobs:
-        fields["logprobs"] = _logprobs(transcript.segments)
+    if "subtitles" in upload.include:
+        fields |= {"srt": render(transcript, "srt"), "vtt": render(transcript, "vtt")}
+    if "logprobs" in upload.include:
+        fields["logprobs"] = logprobs_of(transcript.segments)
     return fields
 
 
-def _logprobs(segments: Iterable[Segment]) -> list[dict[str, Any]]:
+def languages_of(segments: Iterable[Segment]) -> list[dict[str, str]]:
+    return [{"code": code} for code in dict.fromkeys(segment.language for segment in segments) if code]
+
+
+def logprobs_of(segments: Iterable[Segment]) -> list[dict[str, Any]]:
     tokens = (token for segment in segments for token in segment.tokens)
     return [{"token": token.text, "bytes": list(token.text.encode()), "logprob": token.logprob} for token in tokens]
 

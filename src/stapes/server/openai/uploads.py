@@ -64,7 +64,8 @@ class _Decoding:
 
     async def _step(self, transcription: Transcription) -> list[Segment] | None:
         segments: list[Segment] | None = await self._job.run(next, transcription.steps, None)
-        self._job.finished = segments is None
+        if segments is None:
+            self._job.outcome = "done"
         return segments
 
     async def _segments(self, transcription: Transcription, segments: list[Segment] | None) -> AsyncIterator[Segment]:

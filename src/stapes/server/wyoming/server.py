@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,7 +20,6 @@ from stapes.server.service import Service
 from stapes.server.sockets import LOOPBACK, address_of, is_public, listen_on, listening_at
 from stapes.server.wyoming.events import field, malformed, read_event
 from stapes.server.wyoming.utterance import PcmFormat, Utterance
-from stapes.text.languages import LANGUAGES
 
 _USUAL_PORT = 10300
 _NO_REQUEST = Event("transcribe")
@@ -30,7 +30,8 @@ _log = logging.getLogger("stapes")
 class WyomingServer:
     """With `end_turn`, the transcript is sent at the first pause of `endpoint_silence`, not at `audio-stop`."""
 
-    def __init__(self, service: Service, *, end_turn: bool = False, endpoint_silence: float | None = None) -> None:
+    def __init__(self, service: Service, *, end_turn: bool, endpoint_silence: float | None, zeroconf: bool) -> None:
+        self._zeroconf = zeroconf
         self.service = service
         self.end_turn = end_turn
         self.endpoint_silence = endpoint_silence
@@ -57,7 +58,8 @@ class WyomingServer:
                 if is_public(listener):
                     _log.warning("Wyoming has no authentication, so keep this port within a network that you trust")
                 with closing(await asyncio.start_server(self._accept, sock=listener)):
-                    yield f"tcp://{address_of(listener)}"
+                    async with _announcing(listener) if self._zeroconf else nullcontext():
+                        yield f"tcp://{address_of(listener)}"
         finally:
             for task in self._connections:
                 task.cancel()
@@ -183,13 +185,17 @@ class _Connection:
                     pass
 
 
+def _announcing(listener: socket.socket) -> AbstractAsyncContextManager[None]:
+    from stapes.server.wyoming.discovery import announcing  # zeroconf takes a while to import.
+
+    return announcing(listener)
+
+
 def _describe(service: Service, end_turn: bool) -> Info:
     credit = Attribution("stapes", "")
     if listing := service.listing:
         credit = Attribution(listing.repository.partition("/")[0], f"https://huggingface.co/{listing.repository}")
-    # Home Assistant offers a service only for the languages that it lists, and some models' files name none.
-    languages = list(service.recognizer.info.languages or LANGUAGES)
-    model = AsrModel(service.name, credit, True, service.name, None, languages)
+    model = AsrModel(service.name, credit, True, service.name, None, service.languages)
     program = AsrProgram(
         name="stapes",
         attribution=Attribution("stapes", ""),

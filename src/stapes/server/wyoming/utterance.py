@@ -14,7 +14,7 @@ from stapes.audio._downmix import Downmixer
 from stapes.audio.chunks import MAX_CHANNELS, Chunk, check_sample_rate
 from stapes.recognizer import Stream
 from stapes.results import Segment
-from stapes.server.backlog import Backlog
+from stapes.server.backlog import Backlog, Taken
 from stapes.server.jobs import Job
 from stapes.server.service import Service
 from stapes.server.wyoming.events import field, malformed
@@ -74,6 +74,7 @@ class Utterance:
         self._backlog = Backlog(audio_format.rate, audio_format.frame_bytes)
         self._seconds_added = 0.0
         self._answered = False
+        self._final_text = self._text = ""
         self._has_news = asyncio.Event()
 
     async def add(self, pcm: bytes) -> None:
@@ -90,39 +91,45 @@ class Utterance:
     async def replies(self, job: Job) -> AsyncIterator[list[Eventable]]:
         stream = await job.run(self._open_stream)
         yield [TranscriptStart(language=self._language, context=self._context)]
-        settled = shown = ""
-        while not job.finished:
-            pcm = await self._take()
-            job.audio_seconds += len(pcm) / self._backlog.bytes_per_second
+        shown, last = "", False
+        while not last:
+            audio = await self._take()
+            job.audio_seconds += len(audio.pcm) / self._backlog.bytes_per_second
             last = self.stopped and not self._backlog
             last |= self._end_turn and not shown and job.audio_seconds >= _WORDLESS_TURN_SECONDS
-            text = shown
-            for segment in await job.run(self._decode, stream, pcm, last):
-                text = join_texts([settled, segment.text])
-                settled = text if segment.final else settled
-                if self._end_turn and segment.final and segment.text:
-                    last = True
-                    break
-            text = settled if last else text
-            if text != shown:
-                yield [TranscriptChunk(shown := text)]  # Each chunk replaces the one before.
-            job.finished = last
-        self._answered = True
+            last = await job.run(self._decode, stream, audio, last)
+            if self._text != shown:
+                yield [TranscriptChunk(shown := self._text)]  # Each chunk replaces the one before.
+        job.outcome, self._answered = "done", True
         self._backlog.clear()
-        yield [Transcript(settled, context=self._context, language=stream.language or self._language), TranscriptStop()]
+        yield [Transcript(shown, context=self._context, language=stream.language or self._language), TranscriptStop()]
 
-    async def _take(self) -> bytes:
+    async def _take(self) -> Taken:
         """Wait for audio or its end."""
         while not self._backlog and not self.stopped:
             self._has_news.clear()
             await self._has_news.wait()
-        return self._backlog.take()
+        return self._backlog.take(ending=self.stopped)
 
     def _open_stream(self) -> Stream:
-        arguments = self._service.arguments(self._language, self._hints)
+        arguments = self._service.arguments([self._language] if self._language else [], self._hints)
         return self._service.recognizer.stream(
             sample_rate=self.format.rate, endpoint_silence=self._silence, **arguments
         )
 
-    def _decode(self, stream: Stream, pcm: bytes, last: bool) -> list[Segment]:
-        return stream.feed(self.format.mono(pcm)) + (stream.finish() if last else [])
+    def _decode(self, stream: Stream, audio: Taken, last: bool) -> bool:
+        """Return whether the utterance is over."""
+        for pcm, behind in audio.slices():
+            self._note(stream.feed(self.format.mono(pcm), behind=behind))
+            if self._end_turn and self._final_text and self._text == self._final_text and not stream.speaking:
+                last = True
+                break
+        if last:
+            self._note(stream.finish())
+            self._text = self._final_text
+        return last
+
+    def _note(self, segments: list[Segment]) -> None:
+        for segment in segments:
+            self._text = join_texts([self._final_text, segment.text])
+            self._final_text = self._text if segment.final else self._final_text

@@ -1,0 +1,1 @@
+"""OpenAI's Realtime API, for transcription: /v1/realtime, over a WebSocket."""
