@@ -36,7 +36,7 @@ def heard(frames, hotwords, beam_size=2, **rules):
         memory_width=0,
         context_size=2,
     )
-    rules["hotwords"] = SPELLER.graph(hotwords) if hotwords else None
+    rules["hotwords"] = SPELLER.graph(hotwords, greedy=beam_size == 1) if hotwords else None
     search = SearchPlan(head, beam_size, rules).new_search()
     search.advance(logits)
     return " ".join(PIECES[token] for token, *_ in search.best())
@@ -81,8 +81,12 @@ def test_a_hotword_holds_across_blanks():
 
 
 def test_greedy_search_lets_a_hotword_choose_among_tokens_and_follows_it_across_blanks():
-    frames = [{"▁A": 0, "▁NEW": -0.5}, {"<blk>": 0}, {"▁B": 0, "▁YORK": -2}]
+    frames = [{"▁A": 0, "▁NEW": -0.3}, {"<blk>": 0}, {"▁B": 0, "▁YORK": -4}]
     assert (heard(frames, {}, 1), heard(frames, {"new york": 2}, 1)) == ("▁A ▁B", "▁NEW ▁YORK")
+
+
+def test_greedy_search_begins_a_phrase_only_where_it_sounds_likely():
+    assert heard([{"▁A": 0, "▁NEW": -1}, {"▁B": 0, "▁YORK": -1}], {"new york": 2}, 1) == "▁A ▁B"
 
 
 def test_greedy_search_puts_no_hotword_into_silence():

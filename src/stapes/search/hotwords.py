@@ -19,9 +19,9 @@ from stapes.text.vocabulary import Vocabulary
 DEFAULT_WEIGHT: Final = 1.5
 """The bonus in log-probability for each token of a phrase's shortest spelling."""
 
-# Greedy search cannot take a token back, so a phrase must sound likely to begin, and is then pressed harder the more of
-# it has been heard: a token that continues it also gains this many times the provisional bonus.
-_GREEDY_TRUST = 2
+# Greedy search cannot take a token back. So a phrase gets little help to begin, and more the more of it has been heard:
+# a token gains this share of its usual bonus, and this many times the bonus that the phrase has earned before it.
+_GREEDY_SHARE, _GREEDY_TRUST = 0.25, 2.5
 
 # Some vocabularies put a space before each Chinese or Japanese character and wide mark, and others none.
 _SPACE_BEFORE_WIDE_CHARACTER = re.compile(rb" (?=[\xe3-\xe9\xef])")
@@ -35,8 +35,8 @@ class Automaton(NamedTuple):
 class Speller:
     """A vocabulary's tokens, by the text that they spell."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
+    def __init__(self, vocabulary: Vocabulary, default_weight: float = DEFAULT_WEIGHT) -> None:
+        self._vocabulary, self._default_weight = vocabulary, default_weight
         self._tokens: defaultdict[bytes, list[int]] = defaultdict(list)
         for token in range(len(vocabulary)):
             self._tokens[_comparable(vocabulary[token])].append(token)
@@ -44,15 +44,16 @@ class Speller:
         self._marks_word_starts = any(text.startswith(b" ") for text in self._tokens)
 
     def graph(self, hotwords: Mapping[str, float | None], *, greedy: bool = False) -> HotwordGraph:
-        return HotwordGraph(*self.automaton(hotwords, _GREEDY_TRUST if greedy else 0), len(self._vocabulary))
+        return HotwordGraph(*self.automaton(hotwords, greedy=greedy), len(self._vocabulary))
 
-    def automaton(self, hotwords: Mapping[str, float | None], trust: float = 0) -> Automaton:
+    def automaton(self, hotwords: Mapping[str, float | None], *, greedy: bool = False) -> Automaton:
+        share, trust = (_GREEDY_SHARE, _GREEDY_TRUST) if greedy else (1, 0)
         earned = {b"": 0.0}  # By state: the bonus so far.
         complete: dict[bytes, float] = {}
         steps: defaultdict[bytes, dict[int, bytes]] = defaultdict(dict)
         for phrase, weight in hotwords.items():
             text, pieces, n_tokens = self._spell(phrase)
-            complete[text] = n_tokens * (DEFAULT_WEIGHT if weight is None else weight)
+            complete[text] = n_tokens * (self._default_weight if weight is None else weight)
             for start, end in pieces:
                 steps[text[:start]] |= dict.fromkeys(self._tokens[text[start:end]], text[:end])
                 bonus = complete[text] * len(text[:end].lstrip()) / len(text.lstrip())
@@ -69,7 +70,10 @@ class Speller:
             kept[state] = complete.get(state, max((kept[part] for part in beginnings + endings[:-1]), default=0.0))
             edges.append(
                 {
-                    token: (numbers[target], earned[target] - kept[ending] + trust * (earned[ending] - kept[ending]))
+                    token: (
+                        numbers[target],
+                        share * earned[target] + trust * earned[ending] - (share + trust) * kept[ending],
+                    )
                     for ending in endings or [state]
                     for token, target in steps[ending].items()
                 }

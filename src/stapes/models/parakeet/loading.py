@@ -20,8 +20,11 @@ from stapes.text.vocabulary import Vocabulary, read_token_list
 
 
 def load(files: ModelFiles) -> Parakeet:
-    recipe = CheckpointRecipe(files) if checkpoint_files(files.names) else GraphRecipe(files)
-    return load_or_fall_back(recipe, files.settings)[0]
+    return load_or_fall_back(choose_recipe(files), files.settings)[0]
+
+
+def choose_recipe(files: ModelFiles) -> "CheckpointRecipe | GraphRecipe":
+    return CheckpointRecipe(files) if checkpoint_files(files.names) else GraphRecipe(files)
 
 
 def open_prepared(tree: Tree, settings: LoadSettings) -> Parakeet:

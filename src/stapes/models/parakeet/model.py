@@ -1,6 +1,7 @@
 """A loaded Parakeet, and how it answers a request."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -13,7 +14,7 @@ from stapes.models.fastconformer.weights import SUBSAMPLING
 from stapes.models.parakeet.features import MELS_PER_SECOND, Features
 from stapes.nn.timing import timed
 from stapes.protocols import Floats, Piece, PieceLengths, Recognition, Request
-from stapes.results import ModelInfo
+from stapes.results import ModelInfo, Word
 from stapes.search.transducer._head import Head
 from stapes.search.transducer._search import Search
 from stapes.search.transducer.emissions import FrameClock, segment_of
@@ -22,12 +23,15 @@ from stapes.text.scripts import TokenScripts
 from stapes.text.segments import SegmentBuilder
 from stapes.text.vocabulary import Vocabulary
 
-LENGTHS: Final = PieceLengths(preferred=15, longest=25)
+LENGTHS: Final = PieceLengths(preferred=12, longest=20)
 """Longer pieces make more errors, and may leave whole stretches out."""
 LONGEST_FRAMES: Final = math.ceil(LENGTHS.longest * MELS_PER_SECOND / SUBSAMPLING)
 MOST_SYMBOLS: Final = 10
 """Tokens on one frame, unless the model says otherwise."""
 
+_HOTWORD_WEIGHT = 2.0  # It is surer of its tokens than a Zipformer, even when they are wrong.
+_LONE_WORD_CONFIDENCE = 0.65
+_MURMUR = re.compile("[aouhm-]+|yeah|yep|okay|right|sure|so|well")
 _V3_TOKENS = 8193
 _V3_LANGUAGES = "bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk"
 
@@ -60,7 +64,7 @@ class Parakeet:
     ) -> None:
         self.info, self.vocabulary = info, vocabulary
         self._encoder, self._threads = encoder, threads
-        self._planner = SearchPlanner(head, vocabulary, most_symbols=most_symbols)
+        self._planner = SearchPlanner(head, vocabulary, most_symbols=most_symbols, hotword_weight=_HOTWORD_WEIGHT)
 
     def open(self, request: Request) -> "ParakeetDecoding":
         plan = self._planner.plan(request, suppressed=self._foreign_tokens(request))
@@ -95,4 +99,12 @@ class ParakeetDecoding:
         if len(features.mels):
             self._advance(search, self._encode(features.mels, self.threads))
         emissions, clock = features.in_mel_frames(search.best()), FrameClock(MELS_PER_SECOND, 0, piece.seconds)
-        return Recognition(segment_of(SegmentBuilder(self._vocabulary), emissions, clock, final=True))
+        segment = segment_of(SegmentBuilder(self._vocabulary), emissions, clock, final=True)
+        return Recognition(segment, sure=_is_lone_word(segment.words) or None)
+
+
+def _is_lone_word(words: Sequence[Word]) -> bool:
+    """A word alone is seldom confident, but what the model makes of a short noise is a listener's murmur."""
+    if len(words) != 1 or words[0].confidence < _LONE_WORD_CONFIDENCE:
+        return False
+    return not _MURMUR.fullmatch(words[0].text.lower().strip(".,!?"))

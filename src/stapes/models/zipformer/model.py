@@ -16,7 +16,6 @@ from stapes.search.transducer.planning import SearchPlanner, options_of
 from stapes.text.segments import SegmentBuilder
 from stapes.text.vocabulary import Vocabulary
 
-_HOTWORD_BEAM = 4
 _PREFERRED_PIECE = 12  # Seconds. Attention's cost per second grows with the piece.
 
 
@@ -24,7 +23,7 @@ class Transducer:
     def __init__(self, info: ModelInfo, encoder: Encoder, head: Head, vocabulary: Vocabulary, *, threads: int) -> None:
         self.info = info
         self._encoder, self.vocabulary, self._threads = encoder, vocabulary, threads
-        self._planner = SearchPlanner(head, vocabulary, hotword_beam=_HOTWORD_BEAM, unknown=vocabulary.find("<unk>"))
+        self._planner = SearchPlanner(head, vocabulary, unknown=vocabulary.find("<unk>"))
 
     def open(self, request: Request) -> StreamingTranscriber | PieceModel:
         options, new_search = options_of(request), self._planner.plan(request).new_search

@@ -8,12 +8,14 @@ from typing import Any
 from stapes.errors import ArgumentError
 from stapes.protocols import Request
 from stapes.search._hotwords import HotwordGraph
-from stapes.search.hotwords import Speller
+from stapes.search.hotwords import DEFAULT_WEIGHT, Speller
 from stapes.search.transducer._beam import BeamSearch
 from stapes.search.transducer._head import Head
 from stapes.search.transducer._search import GreedySearch, Search
 from stapes.search.transducer.options import TransducerOptions
 from stapes.text.vocabulary import Vocabulary
+
+_HOTWORD_BEAM = 4  # A beam can give up a phrase that it began, so hotwords do less harm in it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +39,12 @@ class SearchPlanner:
         vocabulary: Vocabulary,
         *,
         most_symbols: int = 1,
-        hotword_beam: int = 1,
+        hotword_weight: float = DEFAULT_WEIGHT,
         unknown: int | None = None,
     ) -> None:
-        """The keywords are the family's own tokens per frame, its beam for hotwords, and a token that acts as blank."""
+        """The family gives its tokens per frame, its weight for hotwords, and a token that acts as blank."""
         self._head, self._vocabulary = head, vocabulary
-        self._most_symbols, self._hotword_beam, self._unknown = most_symbols, hotword_beam, unknown
+        self._most_symbols, self._hotword_weight, self._unknown = most_symbols, hotword_weight, unknown
         # A server opens a stream per utterance, each with the same phrases.
         self._hotword_graph = lru_cache(maxsize=4)(self._build_hotword_graph)
 
@@ -50,7 +52,7 @@ class SearchPlanner:
         options = options_of(request)
         if request.translate_to:
             raise ArgumentError("this model cannot translate; use Whisper or Canary")
-        beam_size = request.beam_size or (self._hotword_beam if request.hotwords else 1)
+        beam_size = request.beam_size or (_HOTWORD_BEAM if request.hotwords else 1)
         if beam_size > BeamSearch.widest:
             raise ArgumentError(f"beam_size can be at most {BeamSearch.widest}, not {beam_size}")
         hotwords = tuple(request.hotwords.items())
@@ -65,7 +67,7 @@ class SearchPlanner:
 
     @cached_property
     def _speller(self) -> Speller:
-        return Speller(self._vocabulary)
+        return Speller(self._vocabulary, self._hotword_weight)
 
     def _build_hotword_graph(self, hotwords: tuple[tuple[str, float | None], ...], greedy: bool) -> HotwordGraph:
         return self._speller.graph(dict(hotwords), greedy=greedy)
