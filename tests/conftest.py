@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import stapes
+from stapes.errors import DownloadError
 from stapes.nn import instruction_sets
 from stapes.nn.cores import usable_cores
 
@@ -74,3 +76,11 @@ def test_data():
 @pytest.fixture(scope="session")
 def standins():
     return optional_folder("STANDINS")
+
+
+@pytest.fixture(scope="session")
+def parakeet():
+    try:
+        return stapes.load("parakeet-tdt-0.6b-v3", threads=1)
+    except DownloadError as refusal:
+        pytest.skip(f"the hub refuses Parakeet: {refusal}")

@@ -29,6 +29,7 @@ FAMILIES = {
     "canary": (MINIATURES / "canary", *COMMAND),
     "whisper": ("whisper-tiny", *SENTENCE),
 }
+LARGE = {"parakeet": ("parakeet-tdt-0.6b-v3", *SENTENCE)}  # Its miniatures have random weights.
 
 
 @cache
@@ -40,7 +41,7 @@ class Family:
     """A model, and something that it can hear."""
 
     def __init__(self, name, precision="auto"):
-        model, self.speech, text = FAMILIES[name]
+        model, self.speech, text = (FAMILIES | LARGE)[name]
         self.recognizer, self.words = load(model, precision), text.split()
 
     def transcribe(self, *parts, sample_rate=RATE, language="en"):
@@ -60,8 +61,10 @@ def words_of(segments):
     return re.findall(r"\w+", " ".join(segment.text for segment in segments).lower())
 
 
-@pytest.fixture(params=FAMILIES)
+@pytest.fixture(params=[*FAMILIES, pytest.param("parakeet", marks=[pytest.mark.published, pytest.mark.parakeet])])
 def family(request):
+    if request.param in LARGE:
+        request.getfixturevalue(request.param)  # It skips if the model cannot be had.
     return Family(request.param)
 
 
@@ -190,6 +193,9 @@ def test_a_token_list_saved_on_windows_gives_the_same_transcript(file, tmp_path)
         "canary/decoder-model.onnx",
         "canary/vocab.txt",
         "canary/config.json",
+        "parakeet-tdt/model.safetensors",
+        "parakeet-tdt/tokenizer.json",
+        "parakeet-tdt/config.json",
     ],
 )
 def test_a_file_that_was_cut_short_is_named(file, tmp_path):

@@ -31,6 +31,7 @@ def preparing() -> Figures:
     """The peak memory of a first load, with the CPU time that it takes and what it stores."""
     for name in ("whisper-tiny", "whisper-base", "whisper-small"):
         yield _first_load(name, at_most=1500 if name == "whisper-base" else None)
+    yield _first_load("parakeet-tdt-0.6b-v3", at_most=1000)
     for name in ("zipformer-streaming", "zipformer-streaming-float-only", "zipformer-offline"):
         yield _first_load(standin(name), at_most=1500)
     yield _first_load(standin("zipformer-streaming"), "float32", at_most=1500)

@@ -47,7 +47,6 @@ class Speller:
         return HotwordGraph(*self.automaton(hotwords, greedy=greedy), len(self._vocabulary))
 
     def automaton(self, hotwords: Mapping[str, float | None], *, greedy: bool = False) -> Automaton:
-        share, trust = (_GREEDY_SHARE, _GREEDY_TRUST) if greedy else (1, 0)
         earned = {b"": 0.0}  # By state: the bonus so far.
         complete: dict[bytes, float] = {}
         steps: defaultdict[bytes, dict[int, bytes]] = defaultdict(dict)
@@ -63,6 +62,11 @@ class Speller:
         numbers = {state: number for number, state in enumerate(states)}
         kept = {b"": 0.0}  # By state: the part of its bonus that complete phrases have secured.
         edges: list[dict[int, tuple[int, float]]] = []
+
+        def gain(source: bytes, target: bytes) -> float:
+            usual, before = earned[target] - kept[source], earned[source] - kept[source]
+            return _GREEDY_SHARE * usual + _GREEDY_TRUST * before if greedy else usual
+
         for state in states:
             # When a match fails, the next may have begun within it. The longest ending that a token continues wins.
             endings = [state[start:] for start in reversed(range(len(state))) if state[start:] in earned]
@@ -70,10 +74,7 @@ class Speller:
             kept[state] = complete.get(state, max((kept[part] for part in beginnings + endings[:-1]), default=0.0))
             edges.append(
                 {
-                    token: (
-                        numbers[target],
-                        share * earned[target] + trust * earned[ending] - (share + trust) * kept[ending],
-                    )
+                    token: (numbers[target], gain(ending, target))
                     for ending in endings or [state]
                     for token, target in steps[ending].items()
                 }
