@@ -5,6 +5,7 @@ import json
 from base64 import b64encode
 from statistics import quantiles
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 from websockets.asyncio.client import ClientConnection, connect
@@ -16,13 +17,21 @@ from stapes.protocols import SAMPLE_RATE, Samples
 
 _TRIAL_SECONDS = 14
 _CHUNK_SECONDS = 0.05
+_CLOSING_SILENCE = 0.5
 _MOST_DELAY = 1.0
 _PARTIAL_TEXT = "item.input_audio_transcription.partial"
 
 
+class _Turn(NamedTuple):
+    delay: float
+    """From sending the audio that ended it to receiving its transcript."""
+    seconds: float
+    n_partials: int
+
+
 @case
 def live_clients() -> Figures:
-    """Realtime clients that all keep talking to whisper-base, with 9 turns in 10 done within 1 s of their end."""
+    """Realtime clients of whisper-base, with 9 turns in 10 done within 1 s, and any partial text once a second."""
     yield _capacity("whisper-base", [], first=16)
     yield _capacity("whisper-base", [_PARTIAL_TEXT], first=8)
 
@@ -30,8 +39,8 @@ def live_clients() -> Figures:
 @case
 def live_clients_parakeet() -> Figures:
     """The same with Parakeet."""
-    yield _capacity("parakeet-tdt-0.6b-v3", [], first=16)
-    yield _capacity("parakeet-tdt-0.6b-v3", [_PARTIAL_TEXT], first=8)
+    yield _capacity("parakeet-tdt-0.6b-v3", [], first=12)
+    yield _capacity("parakeet-tdt-0.6b-v3", [_PARTIAL_TEXT], first=6)
 
 
 def _capacity(model: str, include: list[str], first: int) -> Figure:
@@ -51,7 +60,11 @@ def _capacity(model: str, include: list[str], first: int) -> Figure:
 
 async def _trial(address: str, include: list[str], speech: list[Samples], count: int) -> float:
     clients = (_client(address, include, _turns(speech, seed)) for seed in range(count))
-    return quantiles([delay for delays in await asyncio.gather(*clients) for delay in delays], n=10)[-1]
+    turns = [turn for turns in await asyncio.gather(*clients) for turn in turns]
+    delay = quantiles([turn.delay for turn in turns], n=10)[-1]
+    # A busy server sends less partial text, so being on time with the turns is not enough.
+    between_partials = sum(turn.seconds for turn in turns) / max(sum(turn.n_partials for turn in turns), 1)
+    return max(delay, between_partials) if include else delay
 
 
 def _turns(speech: list[Samples], seed: int) -> Samples:
@@ -64,21 +77,23 @@ def _turns(speech: list[Samples], seed: int) -> Samples:
     return audio
 
 
-async def _client(address: str, include: list[str], audio: Samples) -> list[float]:
-    """For each turn, the seconds from sending the audio that ended it to receiving its transcript."""
+async def _client(address: str, include: list[str], audio: Samples) -> list[_Turn]:
     session = {"include": include, "audio": {"input": {"format": {"type": "audio/pcm", "rate": SAMPLE_RATE}}}}
     async with connect(address, proxy=None, ping_interval=None) as socket, asyncio.TaskGroup() as tasks:
         await socket.send(json.dumps({"type": "session.update", "session": session}))
-        started, delays = perf_counter(), []
+        started, turns, n_partials = perf_counter(), [], 0
         tasks.create_task(_speak(socket, audio, started))
         while (event := json.loads(await socket.recv()))["type"] != "input_audio_buffer.cleared":
             if event["type"].endswith(("error", "failed")):
                 raise RuntimeError(f"the server says: {event['error']}")
             if event["type"].endswith("speech_stopped"):
                 ended = started + event["audio_end_ms"] / 1_000
+            elif event["type"].endswith("partial"):
+                n_partials += bool(event["text"])
             elif event["type"].endswith("completed"):
-                delays.append(perf_counter() - ended)
-        return delays
+                turns.append(_Turn(perf_counter() - ended, event["usage"]["seconds"] - _CLOSING_SILENCE, n_partials))
+                n_partials = 0
+        return turns
 
 
 async def _speak(socket: ClientConnection, audio: Samples, started: float) -> None:

@@ -45,7 +45,7 @@ def _as_origins(_context: click.Context, _option: click.Parameter, addresses: tu
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Serve OpenAI's audio API on this port.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Serve OpenAI's API and a web page here.")
 @click.option("--host", help="The address for --port; 0.0.0.0 lets other computers in.  [default: 127.0.0.1]")
 @click.option(
     "--allow-origin",
@@ -77,7 +77,7 @@ def serve(**given: Any) -> None:
     if given["zeroconf"] and not (given["wyoming"] or "").startswith("tcp://"):
         raise click.UsageError("--zeroconf needs --wyoming with a tcp:// address")
     if given["wyoming"]:
-        _require("wyoming", "wyoming", *["zeroconf"] * given["zeroconf"])
+        _require("wyoming", "wyoming", *(["zeroconf"] if given["zeroconf"] else []))
     elif given["end_turn"] or given["endpoint_silence"] is not None:
         raise click.UsageError("--end-turn and --endpoint-silence need --wyoming")
     elif given["port"] is None:

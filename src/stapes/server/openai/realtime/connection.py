@@ -92,13 +92,14 @@ class _Connection:
         event: Fields = {}
         try:
             event = _parse(text)
-            audio = _audio_of(event) if event.get("type") == _APPEND else None
-            if audio is None:
-                await self._command(event)
-                return
+            if event.get("type") != _APPEND:
+                return await self._command(event)
+            audio = _audio_of(event)
         except (RefusalError, ArgumentError) as error:
-            await self._send(_error(as_refusal(error), event.get("event_id")))
-            return
+            return await self._send(_error(as_refusal(error), event.get("event_id")))
+        return await self._append(audio)
+
+    async def _append(self, audio: bytes) -> None:
         self._job.audio_seconds += len(audio) / self._backlog.bytes_per_second
         self._limits.check_length(self._job.audio_seconds)
         await self._backlog.add(audio)
