@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from stapes.loading import load, load_diarizer
     from stapes.models.sortformer.geometry import Geometry
     from stapes.pipeline.speakers.options import TurnOptions
-    from stapes.recognizer import Recognizer, Stream
+    from stapes.pipeline.stream import Stream
+    from stapes.recognizer import Recognizer
     from stapes.search.seq2seq.options import SCORE_FILTER_SIGNATURE, AttentionOptions
     from stapes.search.transducer.options import TransducerOptions
 
@@ -48,7 +49,7 @@ _HOMES = {
     "DiarizerStream": "stapes.diarizer",
     "Geometry": "stapes.models.sortformer.geometry",
     "Recognizer": "stapes.recognizer",
-    "Stream": "stapes.recognizer",
+    "Stream": "stapes.pipeline.stream",
     "TurnOptions": "stapes.pipeline.speakers.options",
     "TransducerOptions": "stapes.search.transducer.options",
     "load": "stapes.loading",

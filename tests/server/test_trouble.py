@@ -9,7 +9,7 @@ from websockets.asyncio.client import connect
 import stapes
 from stapes.cli.terminal import show_log
 from stapes.errors import ModelError
-from stapes.recognizer import Stream
+from stapes.pipeline.stream import Stream
 from stapes.server.limits import Limits
 from stapes.server.openai.access import Access
 from stapes.server.openai.server import serving

@@ -16,7 +16,7 @@ from stapes.text.spacing import join_texts
 
 if TYPE_CHECKING:
     from stapes.diarizer import DiarizerStream
-    from stapes.recognizer import Stream
+    from stapes.pipeline.stream import Stream
 
 
 class Heard(IntEnum):

@@ -60,7 +60,7 @@ def bench(audio: tuple[Path, ...], json_file: Path | None, picture: Path | None,
     from stapes.bench.display import render
     from stapes.bench.plot import plot
     from stapes.nn.threads import default_threads
-    from stapes.recognizer import check_request
+    from stapes.pipeline.requests import check_request
 
     if given["peer_model"] and not set(given["against"]) - {UNTOUCHED, *PRECISIONS}:
         raise click.UsageError("--peer-model needs --against and the name of another runtime")

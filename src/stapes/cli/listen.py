@@ -21,7 +21,7 @@ from stapes.writers.fields import json_line, segment_fields
 if TYPE_CHECKING:
     from stapes.audio.microphone import Microphone
     from stapes.audio.pipe import PcmPipe
-    from stapes.recognizer import Stream
+    from stapes.pipeline.stream import Stream
 
 _LAG_WORTH_A_WARNING_SECONDS = 10.0
 

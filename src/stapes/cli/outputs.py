@@ -17,7 +17,7 @@ from stapes.writers.display import printable
 from stapes.writers.formats import FORMATS, WRITERS, render
 
 if TYPE_CHECKING:
-    from stapes.recognizer import Transcription
+    from stapes.pipeline.transcription import Transcription
 
 
 class StandardOutput:

@@ -71,7 +71,7 @@ def serve(**given: Any) -> None:
     """
     import asyncio
 
-    from stapes.recognizer import check_request
+    from stapes.pipeline.requests import check_request
     from stapes.server.service import Service
 
     if given["zeroconf"] and not (given["wyoming"] or "").startswith("tcp://"):

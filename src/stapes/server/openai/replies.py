@@ -7,7 +7,7 @@ from typing import Any
 
 from starlette.responses import JSONResponse, Response
 
-from stapes.recognizer import Transcription
+from stapes.pipeline.transcription import Transcription
 from stapes.results import Segment, Transcript
 from stapes.server.limits import RefusalError, as_refusal
 from stapes.server.openai.form import Upload

@@ -7,7 +7,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from stapes.audio.recording import Recording
-from stapes.recognizer import Transcription
+from stapes.pipeline.transcription import Transcription
 from stapes.results import Segment
 from stapes.server.jobs import Job
 from stapes.server.limits import Admission

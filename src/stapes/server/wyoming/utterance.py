@@ -12,7 +12,7 @@ from wyoming.event import Event, Eventable
 
 from stapes.audio._downmix import Downmixer
 from stapes.audio.chunks import MAX_CHANNELS, Chunk, check_sample_rate
-from stapes.recognizer import Stream
+from stapes.pipeline.stream import Stream
 from stapes.results import Segment
 from stapes.server.backlog import Backlog, Taken
 from stapes.server.jobs import Job

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stapes.recognizer import Stream
+from stapes.pipeline.stream import Stream
 from stapes.results import Segment
 from stapes.server.backlog import Taken
 from stapes.server.limits import RefusalError
