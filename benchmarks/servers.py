@@ -1,11 +1,13 @@
 """`stapes serve` in a process of its own on loopback, and the least that a client needs."""
 
+import json
 import os
 import re
 import socket
 import subprocess
 import sys
 import time
+from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,7 +16,9 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO, TextIO
 
+import numpy as np
 from openai import OpenAI
+from websockets.sync.client import connect
 from wyoming.asr import Transcript
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.event import read_event, write_event
@@ -62,6 +66,20 @@ class Server:
 
     def upload(self, file: Path) -> str:
         return self.client.audio.transcriptions.create(file=file, model="whisper-1").text
+
+    def dictate(self, pieces: Iterable[Samples]) -> None:
+        """Send audio over the Realtime protocol, whose server finds the turns, and wait for the last transcript."""
+        audio = {"input": {"format": {"type": "audio/pcm", "rate": SAMPLE_RATE}}}
+        address = f"{self.client.base_url}realtime".replace("http", "ws")
+        with connect(address, proxy=None, ping_interval=None, max_queue=None) as wire:
+            wire.send(json.dumps({"type": "session.update", "session": {"audio": audio}}))
+            for piece in [*pieces, np.zeros(SAMPLE_RATE, np.float32)]:
+                chunk = b64encode(pcm_bytes(piece)).decode()
+                wire.send(json.dumps({"type": "input_audio_buffer.append", "audio": chunk}))
+            wire.send(json.dumps({"type": "input_audio_buffer.clear"}))  # Its reply follows the last transcript.
+            while (event := json.loads(wire.recv()))["type"] != "input_audio_buffer.cleared":
+                if event["type"].endswith(("error", "failed")):
+                    raise RuntimeError(f"the server says: {event['error']}")
 
     def megabytes(self) -> float:
         """What it holds now. This needs Linux."""

@@ -38,6 +38,7 @@ from stapes.protocols import SAMPLE_RATE, Samples
 from stapes.writers.display import table
 
 PARTS = ("loads", "second", "minute", "hour")
+TRAINED = {"whisper": "whisper-base", "parakeet": "parakeet-tdt-0.6b-v3"}
 
 Job = Callable[[], object]
 
@@ -140,10 +141,13 @@ class Sweep:
             jobs["beam 4"] = partial(self._run, model, samples, sample_rate=SAMPLE_RATE, beam_size=4)
             jobs["HTTP"] = partial(server.upload, wav)
             jobs["Wyoming"] = partial(server.speak, pieces_of(samples, 0.064))
+            jobs["Realtime"] = partial(server.dictate, pieces_of(samples, 0.064))
         return jobs
 
     def _stream(self, model: Any, pieces: list[Samples]) -> None:
-        stream = model.stream(**self._decoding, **({"latency": "30s"} if self._diarizing else {}))
+        stream = model.stream(
+            **self._decoding, **({"latency": "30s"} if self._diarizing else {"partial_interval": None})
+        )
         for piece in pieces:
             stream.feed(piece)
         stream.finish()
@@ -167,13 +171,16 @@ def _gaps(family: str, part: str, rounds: int, cpu: CpuClock | None) -> Iterator
         sweep = Sweep(family, small_model(family), 1, cpu)
         yield from sweep.ways_in("1 h, small model", miniature_speech(3600), with_peer=False, warm_up=False)
         return
-    sweep = Sweep(family, "whisper-base" if family == "whisper" else standin(family), rounds, cpu)
+    sweep = Sweep(family, TRAINED.get(family) or standin(family), rounds, cpu)
+    # Parakeet's peers need other files, and have cases of their own.
     if part == "loads":
         yield from sweep.loads()
     elif part == "second":
-        yield from sweep.ways_in("1 s", meeting("dev00")[7 * SAMPLE_RATE : 8 * SAMPLE_RATE], with_peer=True)
+        yield from sweep.ways_in(
+            "1 s", meeting("dev00")[7 * SAMPLE_RATE : 8 * SAMPLE_RATE], with_peer=family != "parakeet"
+        )
     else:  # onnx-asr does not cut long audio.
-        yield from sweep.ways_in("1 min", meeting("dev00", "dev01"), with_peer=family != "canary")
+        yield from sweep.ways_in("1 min", meeting("dev00", "dev01"), with_peer=family not in ("canary", "parakeet"))
 
 
 @click.command()
