@@ -16,6 +16,8 @@ declare -A part_numbers=([cortex-a72]=0xd08 [cortex-a76]=0xd0b)
 fused_exactness=(
     tests/models/zipformer/test_fused.py::test_without_rounding_the_loop_equals_the_graph
     tests/models/zipformer/test_fused.py::test_chunks_that_share_a_pass_get_the_same_bits
+    tests/models/fastconformer/test_encoder.py::test_it_equals_transformers
+    tests/models/fastconformer/test_encoder.py::test_threads_change_nothing
 )
 arm=$root/build/arm
 system=$arm/system
