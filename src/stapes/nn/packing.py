@@ -19,7 +19,7 @@ def pack(weights: Floats, bias: Floats | None, *, int8: bool) -> dict[str, Any]:
 
 def pack_float(weights: Floats, bias: Floats) -> dict[str, Any]:
     n_inputs, n_outputs = weights.shape
-    panels = _pad(weights.astype(np.float32), 1, PANEL).reshape(n_inputs, -1, PANEL).transpose(1, 0, 2)
+    panels = _pad(weights.astype(np.float32, copy=False), 1, PANEL).reshape(n_inputs, -1, PANEL).transpose(1, 0, 2)
     return {"n_inputs": n_inputs, "n_outputs": n_outputs, "bias": _per_output(bias), "weights": panels.copy()}
 
 
@@ -67,7 +67,8 @@ def _pair_sums(weights: NDArray[Any]) -> NDArray[Any]:
 
 
 def _pad(matrix: NDArray[Any], row_unit: int, column_unit: int) -> NDArray[Any]:
-    return np.pad(matrix, ((0, -matrix.shape[0] % row_unit), (0, -matrix.shape[1] % column_unit)))
+    rows, columns = -matrix.shape[0] % row_unit, -matrix.shape[1] % column_unit
+    return np.pad(matrix, ((0, rows), (0, columns))) if rows or columns else matrix
 
 
 def _per_output(values: Floats) -> Floats:
