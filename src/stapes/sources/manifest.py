@@ -19,7 +19,7 @@ from pathlib import Path
 import xxhash
 
 from stapes._version import __version__
-from stapes.nn import instruction_set, instruction_sets
+from stapes.nn import instruction_set
 
 MANIFEST = "manifest.json"
 _ALWAYS_READ = 1 << 20  # Bytes. A file this small can be changed again within one tick of the file system's clock.
@@ -98,7 +98,8 @@ def text_checksum(text: str) -> str:
 
 
 def environment() -> str:
-    cpu = f"{os.uname().machine} {' '.join(instruction_sets())}, using {instruction_set()}"
+    """Packed weights suit every instruction set, but without vector instructions most models are refused."""
+    cpu = f"{os.uname().machine} {'without' if instruction_set() == 'portable' else 'with'} vector instructions"
     return f"stapes {__version__}, onnxruntime {_runtime_identity()}, {cpu}"
 
 
