@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Final
 import numpy as np
 
 from stapes.errors import ModelError
+from stapes.models.fastconformer.config import read_size, require_settings
 from stapes.protocols import Floats, Tree
 
 if TYPE_CHECKING:  # A prepared model needs this module's constant, and no checkpoint reader.
@@ -49,12 +50,10 @@ def read_encoder(
     checkpoint: "Checkpoint", config: Mapping[str, Any], output: Tree = None, prefix: str = "encoder"
 ) -> EncoderWeights:
     """`config` is transformers' `encoder_config`. Batch norms leave their `num_batches_tracked` unread."""
-    config = {**_DEFAULTS, **_FIXED, **config}
-    for name, value in _FIXED.items():
-        if config[name] != value:
-            raise ModelError(f"config.json has {name} {config[name]!r}, and stapes runs only {value!r}")
+    config = {**_DEFAULTS, **config}
+    require_settings(config, _FIXED)
     reader = _TensorNames(checkpoint, config)
-    n_blocks = _size(config, "num_hidden_layers")
+    n_blocks = read_size(config, "num_hidden_layers")
     return EncoderWeights(
         n_mels=reader.n_mels,
         input_scale=math.sqrt(reader.width) if config["scale_input"] else 1.0,
@@ -65,17 +64,10 @@ def read_encoder(
     )
 
 
-def _size(config: Mapping[str, Any], name: str) -> int:
-    size = config.get(name)
-    if type(size) is not int or size < 1:
-        raise ModelError(f"config.json has no usable {name} for its encoder; get it again")
-    return size
-
-
 class _TensorNames:
     def __init__(self, checkpoint: "Checkpoint", config: Mapping[str, Any]) -> None:
         self._checkpoint, self._config = checkpoint, config
-        self.n_mels, self.width = _size(config, "num_mel_bins"), _size(config, "hidden_size")
+        self.n_mels, self.width = read_size(config, "num_mel_bins"), read_size(config, "hidden_size")
 
     def subsampling(self, name: str) -> Tree:
         first = self._planar_filters(f"{name}.layers.0", None)
@@ -99,7 +91,7 @@ class _TensorNames:
         } | self._norm(f"{name}.norm_out")
 
     def _feed_forward(self, name: str) -> Tree:
-        biased, hidden = self._config["attention_bias"], _size(self._config, "intermediate_size")
+        biased, hidden = self._config["attention_bias"], read_size(self._config, "intermediate_size")
         return {
             "in": self._linear(f"{name}.linear1", biased, hidden, self.width),
             "out": self._linear(f"{name}.linear2", biased, self.width, hidden),
@@ -107,7 +99,7 @@ class _TensorNames:
 
     def _attention(self, name: str) -> Tree:
         biased, width = self._config["attention_bias"], self.width
-        n_heads = _size(self._config, "num_attention_heads")
+        n_heads = read_size(self._config, "num_attention_heads")
         if width % n_heads:
             raise ModelError(f"config.json has {n_heads} heads, which do not divide its hidden_size of {width}")
         parts = ("query", "key", "value", "out")
@@ -119,7 +111,11 @@ class _TensorNames:
         }
 
     def _convolution(self, name: str) -> Tree:
-        biased, width, n_taps = self._config["convolution_bias"], self.width, _size(self._config, "conv_kernel_size")
+        biased, width, n_taps = (
+            self._config["convolution_bias"],
+            self.width,
+            read_size(self._config, "conv_kernel_size"),
+        )
         if n_taps % 2 == 0:
             raise ModelError(f"config.json has conv_kernel_size {n_taps}, and stapes runs only odd ones")
         filters = self._checkpoint.tensor(f"{name}.depthwise_conv.weight", width, 1, n_taps).transpose(1, 2, 0)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Final
 
 from stapes.errors import ArgumentError
+from stapes.models.fastconformer.config import FEATURE_CONFIGS
 from stapes.onnx.files import with_weights
 from stapes.protocols import LoadSettings
 from stapes.sources.folder import CONFIG, Folder, checkpoint_files, require_files
 
 TOKENIZER: Final = "tokenizer.json"
-FEATURE_CONFIGS: Final = ("processor_config.json", "preprocessor_config.json")
 CHECKPOINT_TYPES: Final = ("parakeet_tdt", "parakeet_rnnt", "parakeet_ctc")
 
 _ONNX_ASR_TYPES = ("nemo-conformer-tdt", "nemo-conformer-rnnt")

@@ -1,10 +1,11 @@
 """Making the tree that the engine opens, from a transformers checkpoint."""
 
+from stapes.models.fastconformer.config import FEATURE_CONFIGS, check_features
 from stapes.models.fastconformer.prepare import write_encoder
 from stapes.models.fastconformer.weights import read_encoder
-from stapes.models.parakeet.files import FEATURE_CONFIGS, TOKENIZER
+from stapes.models.parakeet.files import TOKENIZER
 from stapes.models.parakeet.model import LONGEST_FRAMES
-from stapes.models.parakeet.weights import check_features, read_ctc_head, read_lstm_head, read_most_symbols
+from stapes.models.parakeet.weights import read_ctc_head, read_lstm_head, read_most_symbols
 from stapes.protocols import Tree
 from stapes.sources.checkpoint import Checkpoint
 from stapes.sources.folder import CONFIG, ModelFiles, checkpoint_files

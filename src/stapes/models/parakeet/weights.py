@@ -1,38 +1,22 @@
 """A transformers checkpoint's settings, and its head's weights by name."""
 
-from pathlib import Path
 from typing import Any
 
 from stapes.errors import ModelError
-from stapes.features import FRAME_LENGTH, HOP, NEMO
+from stapes.models.fastconformer.config import require_settings
 from stapes.models.parakeet.model import MOST_SYMBOLS
 from stapes.nn.packing import pack
-from stapes.protocols import SAMPLE_RATE, Tree
+from stapes.protocols import Tree
 from stapes.sources.checkpoint import Checkpoint
-from stapes.text.files import read_json
 
-_HEAD_DEFAULTS: dict[str, Any] = {"num_decoder_layers": 2, "hidden_act": "relu", "durations": [0, 1, 2, 3, 4]}
-_FEATURES = {
-    "sampling_rate": SAMPLE_RATE,
-    "hop_length": HOP,
-    "win_length": FRAME_LENGTH,
-    "n_fft": NEMO.fft_size,
-    "preemphasis": NEMO.signal_preemphasis,
-}
-
-
-def check_features(file: Path, n_mels: int) -> None:
-    stated = read_json(file)
-    stated = stated.get("feature_extractor") or stated
-    for name, value in {**_FEATURES, "feature_size": n_mels}.items():
-        _require(file.name, name, stated.get(name, value), value)
+_HEAD_DEFAULTS: dict[str, Any] = {"num_decoder_layers": 2, "durations": [0, 1, 2, 3, 4]}
 
 
 def read_ctc_head(checkpoint: Checkpoint, config: dict[str, Any], width: int) -> Tree:
     """In float32 whatever the encoder's precision, for it is a small part of the work."""
     weights = checkpoint.tensor("ctc_head.weight", None, width, 1)[..., 0].T
     n_tokens = weights.shape[1]
-    _require("config.json", "pad_token_id", config.get("pad_token_id", n_tokens - 1), n_tokens - 1)
+    require_settings(config, {"pad_token_id": n_tokens - 1})
     return {"output": pack(weights, checkpoint.tensor("ctc_head.bias", n_tokens), int8=False)}
 
 
@@ -43,8 +27,7 @@ def read_lstm_head(checkpoint: Checkpoint, config: dict[str, Any], width: int, *
     _require_counts("num_decoder_layers", [config["num_decoder_layers"]], least=1)
     embedding = checkpoint.tensor("decoder.embedding.weight", None, None)
     n_tokens, size = embedding.shape
-    _require("config.json", "hidden_act", config["hidden_act"], "relu")
-    _require("config.json", "blank_token_id", config.get("blank_token_id", n_tokens - 1), n_tokens - 1)
+    require_settings(config, {"hidden_act": "relu", "blank_token_id": n_tokens - 1})
 
     def gates(name: str) -> Tree:
         weights = checkpoint.tensor(f"decoder.lstm.weight_{name}", 4 * size, size).T
@@ -70,8 +53,3 @@ def read_most_symbols(config: dict[str, Any]) -> int:
 def _require_counts(name: str, counts: object, least: int) -> None:
     if not (isinstance(counts, list) and all(type(count) is int and least <= count < 100 for count in counts)):
         raise ModelError(f"config.json has no usable {name}; get it again")
-
-
-def _require(file: str, name: str, stated: object, supported: object) -> None:
-    if stated != supported:
-        raise ModelError(f"{file} has {name} {stated!r}, and stapes runs this model only with {supported!r}")
