@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, KeysView, Sequence
+from collections.abc import Iterator, KeysView, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,16 +16,22 @@ from stapes.protocols import Floats
 
 
 class Checkpoint:
-    """Tensors by name, less any `prefix`, as float32 whatever type they are stored in."""
+    """Tensors by name, as float32 whatever type they are stored in.
 
-    def __init__(self, files: Sequence[Path], prefix: str = "model.") -> None:
+    A name loses any `prefix`, and then each key of `renamings` in it is replaced by its value.
+    """
+
+    def __init__(self, files: Sequence[Path], prefix: str = "model.", renamings: Mapping[str, str] = {}) -> None:
         self.n_parameters = 0
         self._first_file = files[0]
         self._places: dict[str, tuple[Path, str]] = {}
         for file in files:
             with _opened(file) as tensors:
                 for name in tensors.keys():  # noqa: SIM118
-                    self._places[name.removeprefix(prefix)] = file, name
+                    known_as = _renamed(name.removeprefix(prefix), renamings)
+                    if known_as in self._places:
+                        raise ModelError(f"{file} has a second {known_as}; use the weights of one model")
+                    self._places[known_as] = file, name
                     self.n_parameters += math.prod(tensors.get_slice(name).get_shape())
         self._unread = set(self._places)
 
@@ -71,6 +77,12 @@ class Checkpoint:
         """A tensor that nobody read may change the result, unless the pattern `ignore` is found in its name."""
         if unread := sorted(name for name in self._unread if not (ignore and re.search(ignore, name))):
             raise ModelError(f"{self._first_file} has {unread[0]}, which is no part of the model that stapes runs")
+
+
+def _renamed(name: str, renamings: Mapping[str, str]) -> str:
+    for old, new in renamings.items():
+        name = name.replace(old, new)
+    return name
 
 
 @contextmanager

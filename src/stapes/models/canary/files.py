@@ -1,8 +1,9 @@
-"""Which files make a Canary model."""
+"""Which files make a Canary model: onnx-asr's export, or else a transformers checkpoint."""
 
 from collections.abc import Sequence
 
 from stapes.errors import ArgumentError
+from stapes.models.seq2seq.files import select_checkpoint
 from stapes.onnx.files import with_weights
 from stapes.protocols import LoadSettings
 from stapes.sources.folder import CONFIG, Folder, require_files
@@ -13,18 +14,24 @@ INT8 = ("encoder-model.int8.onnx", "decoder-model.int8.onnx")
 
 
 def claims(folder: Folder) -> bool:
-    return folder.model_type in (None, "nemo-conformer-aed")
+    return folder.model_type == "canary" or (
+        folder.model_type in (None, "nemo-conformer-aed") and _has_graphs(folder.names)
+    )
 
 
 def select_files(names: Sequence[str], settings: LoadSettings) -> list[str]:
-    if {*FLOAT32, *INT8}.isdisjoint(names):
-        return []
+    if not _has_graphs(names):
+        return select_checkpoint("Canary", names, settings)
     if settings.variant is not None:
         raise ArgumentError(f"Canary has no variant {settings.variant!r}; choose with precision instead")
     graphs = _choose_graphs(set(names), settings)
     require_files("Canary", [*graphs, VOCABULARY], names)
     config = [CONFIG] if CONFIG in names else []
     return [*with_weights(graphs[0], names), *with_weights(graphs[1], names), VOCABULARY, *config]
+
+
+def _has_graphs(names: Sequence[str]) -> bool:
+    return not {*FLOAT32, *INT8}.isdisjoint(names)
 
 
 def _choose_graphs(names: set[str], settings: LoadSettings) -> tuple[str, str]:

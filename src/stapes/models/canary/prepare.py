@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 
 from stapes.models.canary.graph_weights import KINDS, read_decoder
-from stapes.models.canary.network import LONGEST_SECONDS
+from stapes.models.canary.network import LONGEST_SECONDS, languages_of
 from stapes.models.canary.probe import DecoderProbe
 from stapes.models.canary.sessions import SessionDecoder
 from stapes.models.fastconformer.prepare_graph import prepare_encoder
@@ -39,4 +39,9 @@ def prepare_graphs(store: Store, encoder_file: Path, decoder_file: Path, tokens:
     probe.require_agreement(FusedDecoder(exact, 1), INT8_NETWORK["canary"] if rounds_inputs(flow.graph) else EXACT)
     del exact
     decoder = write_decoder(store, *read_decoder(flow), states[0], int8=int8, longest=_LONGEST_FRAMES)
-    return {"encoder": encoder, "decoder": decoder, "vocabulary": vocabulary.to_tree()}
+    return {
+        "encoder": encoder,
+        "decoder": decoder,
+        "vocabulary": vocabulary.to_tree(),
+        "languages": languages_of(vocabulary),
+    }

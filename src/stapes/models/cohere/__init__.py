@@ -1,1 +1,1 @@
-"""Cohere Transcribe, as onnx-community exports it."""
+"""Cohere Transcribe, as a transformers checkpoint or as onnx-community exports it."""

@@ -1,14 +1,13 @@
-"""Which files make a Cohere Transcribe model."""
+"""Which files make a Cohere Transcribe model: onnx-community's export, or else a transformers checkpoint."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from stapes.errors import ArgumentError
+from stapes.models.seq2seq.files import TOKENIZER, select_checkpoint
 from stapes.onnx.files import with_weights
 from stapes.protocols import LoadSettings
 from stapes.sources.folder import Folder, require_files
-
-TOKENIZER = "tokenizer.json"
 
 
 class Export(NamedTuple):
@@ -35,13 +34,14 @@ _EXPORTS = [
 
 def claims(folder: Folder) -> bool:
     """Optimum names the graphs of every encoder-decoder alike."""
-    return folder.model_type is None or "cohere" in folder.model_type
+    has_graphs = any(graph in folder.names for export in _EXPORTS for graph in export.graphs)
+    return folder.model_type == "cohere_asr" or (has_graphs and "cohere" in (folder.model_type or "cohere"))
 
 
 def select_files(names: Sequence[str], settings: LoadSettings) -> list[str]:
     export = choose_export(names, settings)
     if export is None:
-        return []
+        return select_checkpoint("Cohere Transcribe", names, settings)
     require_files("Cohere Transcribe", [*export.graphs, TOKENIZER], names)
     return [*(name for graph in export.graphs for name in with_weights(graph, names)), TOKENIZER]
 

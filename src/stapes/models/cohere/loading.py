@@ -1,21 +1,51 @@
-"""Loading a Cohere Transcribe model. Its ONNX files run on onnxruntime."""
+"""Loading a Cohere Transcribe model: a checkpoint on the engine, or its ONNX files on onnxruntime."""
 
-from stapes.models.cohere.files import TOKENIZER, choose_export
+from typing import TYPE_CHECKING
+
+from stapes.errors import CannotAccelerateError
+from stapes.models.cohere.files import choose_export
+from stapes.models.cohere.network import LANGUAGES, build_model
+from stapes.models.seq2seq.engine import open_network
+from stapes.models.seq2seq.files import TOKENIZER
 from stapes.models.seq2seq.model import Seq2SeqModel
-from stapes.models.seq2seq.nemo import Network
-from stapes.models.seq2seq.task import Abilities
-from stapes.protocols import PieceLengths
+from stapes.models.seq2seq.recipe import CheckpointRecipe
+from stapes.protocols import LoadSettings, Tree
 from stapes.results import ModelInfo
-from stapes.sources.folder import ModelFiles
+from stapes.sources.cache import load_prepared
+from stapes.sources.folder import ModelFiles, checkpoint_files
 from stapes.text.vocabulary import read_tokenizer_json
 
-_LANGUAGES = ("ar", "de", "el", "en", "es", "fr", "it", "ja", "ko", "nl", "pl", "pt", "vi", "zh")
-_ABILITIES = Abilities("Cohere Transcribe", prompt_options={"punctuation"})
-_LENGTHS = PieceLengths(preferred=25, longest=35)
+if TYPE_CHECKING:
+    from stapes.models.seq2seq.prepare import Parts
+
 _N_POSITIONS = 1024
 
 
 def load(files: ModelFiles) -> Seq2SeqModel:
+    return load_prepared(choose_recipe(files)) if checkpoint_files(files.names) else _open_graphs(files)
+
+
+def choose_recipe(files: ModelFiles) -> CheckpointRecipe:
+    if not checkpoint_files(files.names):
+        raise CannotAccelerateError("Cohere Transcribe's ONNX files run only on onnxruntime; use its checkpoint")
+    return _CohereRecipe(files)
+
+
+def open_prepared(tree: Tree, settings: LoadSettings) -> Seq2SeqModel:
+    return build_model(*open_network("cohere", tree, settings.threads))
+
+
+class _CohereRecipe(CheckpointRecipe):
+    def read_parts(self) -> "Parts":
+        from stapes.models.cohere.weights import read_parts
+
+        return read_parts(self.files)
+
+    def open(self, tree: Tree) -> Seq2SeqModel:
+        return open_prepared(tree, self.files.settings)
+
+
+def _open_graphs(files: ModelFiles) -> Seq2SeqModel:
     from stapes.models.cohere.sessions import SessionDecoder, SessionEncoder
 
     export = choose_export(files.names, files.settings)
@@ -23,6 +53,6 @@ def load(files: ModelFiles) -> Seq2SeqModel:
     encoder = SessionEncoder(files.folder / export.graphs[0], files.settings)
     decoder = SessionDecoder(files.folder / export.graphs[1], files.settings)
     vocabulary = read_tokenizer_json(files.folder / TOKENIZER, decoder.n_vocabulary)
-    network = Network(encoder, decoder, vocabulary, _LENGTHS, _N_POSITIONS, word_mark=True)
     reason = None if files.settings.accelerate else "accelerate is off"
-    return Seq2SeqModel(ModelInfo("cohere", _LANGUAGES, export.precision, "onnxruntime", reason), _ABILITIES, network)
+    info = ModelInfo("cohere", LANGUAGES, export.precision, "onnxruntime", reason)
+    return build_model(info, encoder, decoder, vocabulary, _N_POSITIONS)

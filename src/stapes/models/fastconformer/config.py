@@ -17,6 +17,8 @@ _FEATURES = {
     "win_length": FRAME_LENGTH,
     "n_fft": NEMO.fft_size,
     "preemphasis": NEMO.signal_preemphasis,
+    "dither": (0, 1e-5),  # stapes adds none. This much is under the last bit of a recording.
+    "max_audio_clip_s": 35,  # Only Cohere Transcribe states it.
 }
 
 

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 from stapes.models.fastconformer._encoder import Encoder
 from stapes.models.transformer.decoder import Context, Decoder
+from stapes.nn import instruction_set
 from stapes.protocols import Floats, Tree
+from stapes.results import ModelInfo
 from stapes.search.seq2seq.search import Move
+from stapes.text.vocabulary import Vocabulary
 
 
 class FusedEncoder:
@@ -30,3 +33,13 @@ class FusedDecoder:
 
     def advance(self, moves: Sequence[Move[Context]]) -> list[Floats]:
         return self._decoder.advance(moves)
+
+
+def open_network(
+    family: str, tree: Tree, threads: int
+) -> tuple[ModelInfo, FusedEncoder, FusedDecoder, Vocabulary, int]:
+    """What a family's `build_model` takes. The last is the number of positions for the prompt and the text."""
+    info = ModelInfo(family, tuple(tree["languages"]), tree["precision"], f"fused ({instruction_set()})")
+    encoder, decoder = FusedEncoder(tree["encoder"], threads), FusedDecoder(tree["decoder"], threads)
+    n_positions = min(tree["n_positions"], decoder.n_positions)
+    return info, encoder, decoder, Vocabulary.from_tree(tree["vocabulary"]), n_positions

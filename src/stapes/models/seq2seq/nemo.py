@@ -20,6 +20,8 @@ from stapes.text.vocabulary import WORD_START, Vocabulary
 END_OF_TEXT = "<|endoftext|>"
 FRAMES_PER_SECOND = 12.5
 """Of the encoder's output."""
+PROMPT_ROOM = 16
+"""The fewest positions that hold a prompt and some text."""
 
 # Read speech takes 3 to 6 tokens a second, and fast speech in a script that is spelt in bytes several times that.
 _USUAL_TOKENS_PER_SECOND = 10
