@@ -37,4 +37,4 @@ def read_parts(files: ModelFiles) -> Parts:
 def _positions(n_positions: int, width: int) -> Floats:
     """A checkpoint does not store them. transformers puts all the sines first, where NeMo has them alternate."""
     angles = np.outer(np.arange(n_positions), 10000.0 ** (-np.arange(0, width, 2) / width))
-    return (np.hstack([np.sin(angles), np.cos(angles)]) / np.sqrt(width)).astype(np.float32)
+    return np.hstack([np.sin(angles), np.cos(angles)], dtype=np.float32) / np.float32(width**0.5)
