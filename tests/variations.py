@@ -5,7 +5,6 @@ import shutil
 import numpy as np
 import onnx
 import onnxruntime
-import onnxslim
 from onnx import helper, numpy_helper
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
@@ -43,6 +42,8 @@ def optimized(source, target):
 
 
 def slimmed(source, target):
+    import onnxslim  # The checks of wheels and emulated CPUs use this module without it.
+
     onnx.save(onnxslim.slim(onnx.load(source)), target)
 
 

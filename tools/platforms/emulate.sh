@@ -109,7 +109,8 @@ test_on() {
     local tests=(tests/nn tests/features tests/search/test_transducer_search.py) others
     [[ $cpu != cortex-* ]] || tests+=(tests/search/test_seq2seq.py "${fused_exactness[@]}")
     others=$(for name in ${expected#${expected%% *}}; do printf %s " and not $name] and not $name-"; done)
-    "$python" -m pytest -q --assert=plain -p no:cacheprovider -k "not offline$others" "${tests[@]}"
+    # qemu 7.2 itself aborts when a forked process starts a thread.
+    "$python" -m pytest -q --assert=plain -p no:cacheprovider -k "not offline and not forked$others" "${tests[@]}"
     transcribes "$python" -m stapes
     echo "Passed with ${expected%% *}"
 }
