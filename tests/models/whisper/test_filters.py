@@ -1,6 +1,6 @@
 import pytest
 
-from stapes.models.whisper.filters import Signs, is_invented, prompt_did_harm, stumbled
+from stapes.models.whisper.filters import Signs, is_invented, is_sure, prompt_did_harm, stumbled
 from stapes.search.seq2seq.search import Hypothesis
 from stapes.text.vocabulary import Vocabulary
 
@@ -28,6 +28,17 @@ def test_invented_text(n_tokens, logprob, signs, invented):
 @pytest.mark.parametrize(("signs", "invented"), [(Signs(0.5, 0.5), True), (Signs(0.3, 0.2), False)])
 def test_thank_you_is_invented_however_sure_unless_someone_seems_to_speak(signs, invented):
     assert is_invented(text(range(3), -0.3), signs, Vocabulary(["▁Thank", "▁you", "."])) == invented
+
+
+def test_a_mark_alone_is_invented():
+    assert is_invented(text([0], -0.1), Signs(0, 0), Vocabulary(["▁."]))
+
+
+@pytest.mark.parametrize(
+    ("word", "logprob", "sure"), [("▁Six", -0.5, True), ("▁Six", -1.2, False), ("▁you", -0.5, False)]
+)
+def test_a_model_that_cannot_tell_silence_is_never_sure_of_a_stock_phrase(word, logprob, sure):
+    assert is_sure(text([0], logprob), Signs(None, 0), Vocabulary([word])) == sure
 
 
 @pytest.mark.parametrize(

@@ -39,13 +39,9 @@ class Config:
         return self.width // HEAD_SIZE
 
     @property
-    def translates(self) -> bool:
-        """Turbo was trained without translation, and transcribes whatever it is asked."""
-        return (self.n_mels, self.decoder_layers) != _TURBO
-
-    @property
-    def name(self) -> str:
-        return "Whisper" if self.translates else "Whisper large-v3-turbo"
+    def is_turbo(self) -> bool:
+        """It transcribes when asked to translate, and never writes the no-speech token."""
+        return (self.n_mels, self.decoder_layers) == _TURBO
 
 
 def read_config(file: Path, generation_file: Path | None) -> Config:

@@ -80,14 +80,14 @@ class WhisperDecoding:
         audio = [self._encode(piece) for piece in pieces]
         languages = self._languages_of(audio)
         openings = [self._prompts.opening(one.code, translate=self._translates(one)) for one in languages]
-        texts = dict(enumerate(self._write(audio, openings)))
-        texts = {index: text for index, text in texts.items() if self._has_words(text)}
+        written, vocabulary = enumerate(self._write(audio, openings)), self._prompts.vocabulary
+        texts = {index: text for index, text in written if not is_invented(text.found, text.signs, vocabulary)}
 
         # A prompt alone would make words of noise, and could hide a loss. So the text is written again after it.
         hints = {index: hint for index in texts if (hint := self._hint(languages[index]))}
         prompted = self._write([audio[index] for index in hints], [hints[index] + openings[index] for index in hints])
         for index, text in zip(hints, prompted, strict=True):
-            if not prompt_did_harm(text.found, texts[index].found, self._task.hotwords, self._prompts.vocabulary):
+            if not prompt_did_harm(text.found, texts[index].found, self._task.hotwords, vocabulary):
                 texts[index] = replace(text, signs=texts[index].signs)
         return [self._recognition(one, languages[index], texts.get(index)) for index, one in enumerate(audio)]
 
@@ -111,9 +111,6 @@ class WhisperDecoding:
             return self._hotwords
         return self._prompts.script_hint(self._task.translate_to or language.code)
 
-    def _has_words(self, text: _Text) -> bool:
-        return bool(text.found.tokens) and not is_invented(text.found, text.signs, self._prompts.vocabulary)
-
     def _write(self, audio: Sequence[Encoded], prompts: Sequence[list[int]]) -> list[_Text]:
         decoder, task = self._model.network.decoder, self._task
         rules = [self._rules(len(prompt), one.piece) for one, prompt in zip(audio, prompts, strict=True)]
@@ -131,7 +128,8 @@ class WhisperDecoding:
 
     def _signs(self, after_start: Floats, after_prompt: Floats) -> Signs:
         prompts = self._prompts
-        return Signs(softmax(after_start)[prompts.no_speech], softmax(after_prompt)[prompts.descriptions].sum())
+        no_speech = None if self._model.network.config.is_turbo else softmax(after_start)[prompts.no_speech]
+        return Signs(no_speech, softmax(after_prompt)[prompts.descriptions].sum())
 
     def _rules(self, prompt_length: int, piece: Piece) -> Rules:
         seconds = piece.seconds
@@ -155,7 +153,7 @@ class WhisperDecoding:
         segment = segment_of(spoken, self._prompts.vocabulary, audio.piece, starts[kept], ends[kept])
         return Recognition(
             replace(segment, language=language.code),
-            sure=is_sure(found, text.signs),
+            sure=is_sure(found, text.signs, self._prompts.vocabulary),
             stumbled=stumbled(found),
             translated=self._translates(language),
             languages=language.probabilities,

@@ -21,25 +21,31 @@ _RESPELLING_BYTES, _RESPELLING_SHARE = 4, 0.05  # How much shorter other spellin
 class Signs:
     """Two probabilities from before the first word."""
 
-    no_speech: float
+    no_speech: float | None
+    """None from a model that cannot tell."""
     description: float
     """Of opening a note such as "[Music]". Those are suppressed, so the model has to write words in their place."""
 
     @property
     def no_words(self) -> float:
-        return self.no_speech + (1 - self.no_speech) * self.description
+        return 1 - (1 - (self.no_speech or 0)) * (1 - self.description)
 
 
-def is_sure(found: Hypothesis, signs: Signs) -> bool:
+def is_sure(found: Hypothesis, signs: Signs, vocabulary: Vocabulary) -> bool:
     """Whether Whisper heard someone speak. It is never sure of a single word's spelling, so that counts for little."""
+    if signs.no_speech is None:
+        stock = _letters(decode_text(vocabulary, found.tokens)) in _STOCK_PHRASES
+        return not stock and found.mean_logprob > _LOST_LOGPROB
     return bool(signs.no_words < _EVEN and found.mean_logprob > _GUESSED_LOGPROB)
 
 
 def is_invented(found: Hypothesis, signs: Signs, vocabulary: Vocabulary) -> bool:
     """OpenAI's no-speech rule, with its like for the short phrases that slip through it."""
-    if signs.no_words > _LIKELY and _letters(decode_text(vocabulary, found.tokens)) in _STOCK_PHRASES:
+    letters = _letters(decode_text(vocabulary, found.tokens))
+    if not letters or (signs.no_words > _LIKELY and letters in _STOCK_PHRASES):
         return True
-    doubted = signs.no_words > _VERY_LIKELY if len(found.tokens) <= _PHRASE_TOKENS else signs.no_speech > _LIKELY
+    is_phrase = len(found.tokens) <= _PHRASE_TOKENS
+    doubted = signs.no_words > _VERY_LIKELY if is_phrase else (signs.no_speech or 0) > _LIKELY
     return doubted and found.mean_logprob <= _LOST_LOGPROB
 
 

@@ -59,8 +59,9 @@ def open_prepared(tree: Tree, settings: LoadSettings) -> Seq2SeqModel:
     reason = None if pooled else "pooled padding has not been measured on these weights"
     engine = f"{runner}, pooled padding" if pooled else f"{runner}, full window"
     info = ModelInfo("whisper", prompts.languages, tree["precision"], engine, reason, word_times=True)
-    translations = {(language, "en") for language in prompts.languages if language != "en" and config.translates}
-    abilities = Abilities(config.name, detects_language=config.multilingual, translations=translations, hotwords=True)
+    translations = {(language, "en") for language in prompts.languages if language != "en" and not config.is_turbo}
+    name = "Whisper large-v3-turbo" if config.is_turbo else "Whisper"
+    abilities = Abilities(name, detects_language=config.multilingual, translations=translations, hotwords=True)
     lengths = _POOLED_LENGTHS if pooled else _FULL_LENGTHS
     return Seq2SeqModel(info, abilities, Whisper(network, prompts, lengths, pooled, accelerated=settings.accelerate))
 
