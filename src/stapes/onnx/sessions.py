@@ -1,7 +1,5 @@
 """The one place that imports onnxruntime, so that it never reports home and its errors name the file."""
 
-import math
-import mmap
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -136,11 +134,6 @@ class Binding:
             raise ValueError(f"the array bound to {name} must be contiguous")
         self._arrays[direction, name] = array
         return "cpu", 0, array.dtype, array.shape, array.ctypes.data
-
-
-def reserve(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Zeros that take memory only where they are written. Most of a cache never is, but NumPy asks for huge pages."""
-    return np.ndarray(shape, dtype, mmap.mmap(-1, math.prod(shape) * dtype.itemsize, access=mmap.ACCESS_COPY))
 
 
 def _ports(declared: Sequence[Any]) -> dict[str, Port]:

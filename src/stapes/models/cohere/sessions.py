@@ -8,9 +8,10 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
+from stapes.nn.pages import reserve
 from stapes.onnx.published import open_published
 from stapes.onnx.reading import read_graph, serialize, weights_folder
-from stapes.onnx.sessions import Binding, Session, reserve
+from stapes.onnx.sessions import Binding, Session
 from stapes.protocols import Floats, LoadSettings
 from stapes.search.seq2seq.search import Step, advance_each
 

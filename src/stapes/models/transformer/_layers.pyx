@@ -8,6 +8,8 @@ from libc.stdint cimport uintptr_t
 
 import numpy as np
 
+from stapes.nn.pages import reserve
+
 from stapes.models.transformer._branch cimport Branch
 from stapes.models.transformer._heads cimport Head, attend, fill_head, head_floats, padded_bias, plan_heads, score
 from stapes.nn._layers cimport planned_linear, project
@@ -57,7 +59,7 @@ cdef class Cache:
         self.bias = padded_bias(bias, memory.n_frames)
         self.n_floats = stack.watched_at + len(stack.watched) * stack.head_width
         cdef Py_ssize_t size = n_beams * capacity * self.n_floats
-        floats = _aligned(size)
+        floats = reserve((size + PANEL,), np.dtype(np.float32))  # A product reads whole panels.
         self.array, self.data = floats[:size].reshape(1, n_beams, 1, capacity, -1), _address(floats)
 
     cdef inline Matrix part(self, Py_ssize_t beam, Py_ssize_t first, Py_ssize_t width) noexcept nogil:
@@ -269,7 +271,7 @@ cdef class Stack:
 
 
 cdef _aligned(Py_ssize_t size):
-    """Floats that start on a cache line and have a panel to spare. Pages that are never written take no memory."""
+    """Floats that start on a cache line and have a panel to spare."""
     floats = np.empty(size + 2 * PANEL, np.float32)
     return floats[(PANEL - <uintptr_t>_address(floats) // sizeof(float) % PANEL) % PANEL :]
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from stapes.models.transformer.decoder import Reading
 from stapes.models.whisper.config import HEAD_SIZE, Config
 from stapes.models.whisper.window import Window
-from stapes.onnx.sessions import Binding, Session, reserve
+from stapes.nn.pages import reserve
+from stapes.onnx.sessions import Binding, Session
 from stapes.protocols import Floats, LoadSettings, Tree
 from stapes.search.seq2seq.search import Move
 
