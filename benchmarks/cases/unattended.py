@@ -29,8 +29,8 @@ print(peak_megabytes())
 @slow_case
 def preparing() -> Figures:
     """The peak memory of a first load, with the CPU time that it takes and what it stores."""
-    for name in ("whisper-tiny", "whisper-base", "whisper-small"):
-        yield _first_load(name, at_most=1500 if name == "whisper-base" else None)
+    for size, at_most in {"tiny": None, "base": 400, "small": None, "large-v3-turbo": 1600}.items():
+        yield _first_load(f"whisper-{size}", at_most=at_most)
     yield _first_load("parakeet-tdt-0.6b-v3", at_most=1000)
     for name in ("zipformer-streaming", "zipformer-streaming-float-only", "zipformer-offline"):
         yield _first_load(standin(name), at_most=1500)

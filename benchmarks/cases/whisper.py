@@ -1,17 +1,21 @@
-"""whisper-base beside faster-whisper: trained weights, int8, beam 1."""
+"""Whisper beside faster-whisper and OpenVINO: trained weights, int8, beam 1."""
 
+import os
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.data import converted_whisper, joined, meeting, public, recordings
+from benchmarks.data import converted_whisper, exported_whisper, joined, meeting, public, recordings
 from benchmarks.figures import Figure, Figures, beside, case, error_rates, lead, slow_case
 from stapes.bench.clips import Clip
 from stapes.bench.comparison import Plan, compare
 from stapes.bench.setups import UNTOUCHED, Setup
+from stapes.bench.startup import start_afresh
 from stapes.protocols import Samples
 
 ONCE = Plan(rounds=1)
+SIZES = ("tiny", "base", "small")
 
 
 def both(language: str | None = "en") -> list[Setup]:
@@ -25,7 +29,7 @@ def whisper_clips() -> Figures:
     yield lead("file", ours, peer, at_least=4)
     yield from error_rates(results)
     detail = f"faster-whisper {peer.startup.peak_megabytes:.0f} MB"
-    yield Figure("peak memory", ours.startup.peak_megabytes, "MB", at_most=300, detail=detail)
+    yield Figure("peak memory", ours.startup.peak_megabytes, "MB", at_most=213, detail=detail)
 
 
 @case
@@ -34,6 +38,84 @@ def whisper_long() -> Figures:
     results = compare(both(), [joined(recordings("english"))], ONCE)
     yield lead("file", *results, at_least=2.5)
     yield from error_rates(results)
+
+
+@case
+def whisper_openvino() -> Figures:
+    """whisper-base on the 82 utterances, and on the same as one recording."""
+    yield from _beside_openvino("base", recordings("english"), at_least=(4.5, 2.8))
+
+
+@slow_case
+def whisper_sizes() -> Figures:
+    """tiny and small beside OpenVINO, on 21 utterances and on the same as one recording."""
+    for size in ("tiny", "small"):
+        yield from _beside_openvino(size, recordings("english")[::4], f"{size}, ")
+
+
+@slow_case
+def whisper_threads() -> Figures:
+    """Three sizes beside OpenVINO with two threads each, on 21 utterances and on the same as one recording."""
+    for size in SIZES:
+        yield from _beside_openvino(size, recordings("english")[::4], f"{size}, ", threads=2)
+
+
+@slow_case
+def whisper_avx2() -> Figures:
+    """Three sizes beside OpenVINO on 11 utterances, both held to AVX2. Run it alone: OpenVINO asks only once."""
+    with patch.dict(os.environ, STAPES_INSTRUCTION_SET="avx2", ONEDNN_MAX_CPU_ISA="AVX2"):
+        for size in SIZES:
+            yield from _beside_openvino(size, recordings("english")[::8], f"{size}, ")
+
+
+def _beside_openvino(
+    size: str, clips: list[Clip], prefix: str = "", threads: int = 1, at_least: tuple[float | None, ...] = (None, None)
+) -> Figures:
+    ours = Setup(model=f"whisper-{size}", language="en", threads=threads)
+    setups = beside(ours, "openvino-genai", exported_whisper(size))
+    for name, audio, target in zip(("utterances", "joined"), (clips, [joined(clips)]), at_least, strict=True):
+        results = compare(setups, audio, ONCE)
+        yield lead(prefix + name, *results, at_least=target)
+        yield from error_rates(results, f"{prefix}{name}: ")
+
+
+@slow_case
+def whisper_turbo() -> Figures:
+    """large-v3-turbo beside faster-whisper, on 10 utterances and on 17 as one recording of two minutes."""
+    ours, clips = Setup(model="whisper-large-v3-turbo", language="en"), recordings("english")
+    setups = beside(ours, "faster-whisper", converted_whisper("large-v3-turbo"))
+    yield lead("utterances", *compare(setups, clips[::9], ONCE), at_least=5)
+    recording = [joined(clips[::5])]
+    results = compare(setups, recording, ONCE)
+    yield lead("joined", *results, at_least=2)
+    yield from error_rates(results, "joined: ")
+    opening = recording[0].utterance()
+    yield Figure("peak memory", start_afresh(ours, opening, recording[0].read(), "en")[2], "MB", at_most=1300)
+
+
+@case
+def whisper_batched() -> Figures:
+    """whisper-base on 10 minutes, beside faster-whisper's batched mode."""
+    setups = beside(Setup(model="whisper-base", language="en"), "faster-whisper-batched", converted_whisper())
+    results = compare(setups, [joined(recordings("english"))], ONCE)
+    yield lead("file", *results)
+    yield from error_rates(results)
+
+
+@case
+def whisper_options() -> Figures:
+    """The time of base.en, word times and four beams over that of whisper-base, on 28 utterances and the same joined."""
+    base, clips = Setup(model="whisper-base", language="en"), recordings("english")[::3]
+    others = {
+        "base.en": (replace(base, model="whisper-base.en"), 1.25),
+        "word times": (replace(base, decoding={"word_times": True}), 1.05),
+        "beam 4": (replace(base, beam_size=4), 1.5),
+    }
+    for kind, audio in {"utterances": clips, "joined": [joined(clips)]}.items():
+        results = compare([base, *(setup for setup, _ in others.values())], audio, Plan(rounds=2))
+        plain, *times = (result.speed["file"].seconds for result in results)
+        for (name, (_, at_most)), seconds in zip(others.items(), times, strict=True):
+            yield Figure(f"{kind}: {name}", seconds / plain, "x", at_most=at_most)
 
 
 @case
