@@ -104,7 +104,7 @@ def whisper_batched() -> Figures:
 
 @case
 def whisper_options() -> Figures:
-    """The time of base.en, word times and four beams over that of whisper-base, on 28 utterances and the same joined."""
+    """The time of base.en, word times and four beams over whisper-base's, on 28 utterances and the same joined."""
     base, clips = Setup(model="whisper-base", language="en"), recordings("english")[::3]
     others = {
         "base.en": (replace(base, model="whisper-base.en"), 1.25),
