@@ -16,7 +16,7 @@ import stapes
 from stapes.errors import ArgumentError, ModelError
 from stapes.protocols import Piece, Request
 
-from support import MINIATURES, RATE, ROOT, SPEECH, read_flac, silence
+from support import MINIATURES, RATE, ROOT, SPEECH, read_flac, silence, trimmed
 
 CLIP = read_flac(SPEECH / "ljspeech-1.flac")
 BLANK = 39
@@ -69,6 +69,14 @@ def test_words_have_rising_times_and_confidences_with_any_threads(head, beam_siz
     assert 0 <= times[0] < times[-1] <= len(CLIP) / RATE
     assert all(0 < word.confidence <= 1 for word in segment.words)
     assert recognize(load(head, precision="auto", threads=3), beam_size=beam_size) == segment
+
+
+def test_speech_without_a_pause_never_outgrows_the_encoder(monkeypatch):
+    monkeypatch.setattr("stapes.pipeline.recognition.is_believable", lambda *_: True)
+    speech, stream = np.tile(trimmed(CLIP), 20), load("tdt").stream()
+    live = [segment for chunk in np.array_split(speech, 100) for segment in stream.feed(chunk)] + stream.finish()
+    for segments in (live, load("tdt").transcribe(speech, sample_rate=RATE).segments):
+        assert segments[-1].end > len(speech) / RATE - 2 > 40
 
 
 def test_more_digital_silence_moves_the_times_and_changes_no_token():

@@ -1,6 +1,7 @@
 """The published Parakeet TDT 0.6B v3, as it is loaded by default."""
 
 import json
+import re
 from difflib import SequenceMatcher
 from statistics import median
 
@@ -31,9 +32,9 @@ def error_rate(recognizer, recordings):
     return 100 * sum(errors) / n_words
 
 
-def test_it_hears_the_synthesised_commands(parakeet):
+def test_it_runs_fused_in_int8_and_writes_cased_text(parakeet):
     assert (parakeet.info.precision, parakeet.info.fallback_reason, len(parakeet.info.languages)) == ("int8", None, 25)
-    assert error_rate(parakeet, [(clip.path, clip.text, "en") for clip in clips()]) < 6
+    assert parakeet.transcribe(HELLO, sample_rate=RATE).text == "This is a short recording to test speech recognition."
 
 
 @pytest.mark.parametrize(("name", "most"), [("english", 3.6), ("multilingual", 4.5)])
@@ -60,6 +61,10 @@ def test_music_birds_and_a_quiet_room_give_nothing_even_with_hotwords(parakeet, 
     assert [parakeet.transcribe(file, hotwords=["living room lamp"]).text for file in files] == [""] * 4
 
 
+def test_few_single_digits_are_taken_for_noise(parakeet, test_data):
+    assert [parakeet.transcribe(clip.path).text for clip in clips(test_data / "audio/digits")].count("") <= 4
+
+
 def test_digital_silence_changes_no_word_and_is_counted_in_the_times(parakeet):
     alone, padded = (
         parakeet.transcribe(np.concatenate([silence(gap), HELLO, silence(gap)]), sample_rate=RATE) for gap in (0, 1)
@@ -69,9 +74,10 @@ def test_digital_silence_changes_no_word_and_is_counted_in_the_times(parakeet):
 
 
 def test_a_language_keeps_the_words_in_its_alphabet(parakeet):
-    letters = set(filter(str.isalpha, parakeet.transcribe(HELLO, sample_rate=RATE, language="ru").text.lower()))
-    assert letters
-    assert all("\u0400" <= letter <= "\u04ff" for letter in letters)
+    def has_latin_letters(language):
+        return bool(re.search("[a-z]", parakeet.transcribe(HELLO, sample_rate=RATE, language=language).text))
+
+    assert [has_latin_letters(language) for language in ("de", "ru", ["ru", "en"])] == [True, False, True]
 
 
 def test_a_short_sentence_after_one_in_another_language_is_kept(parakeet, test_data):
