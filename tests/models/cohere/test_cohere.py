@@ -66,7 +66,7 @@ def test_neither_cuts_nor_a_refused_chunk_nor_other_threads_change_the_result(ex
     asr, pcm = stapes.load(export[0]), clips()[0].pcm
 
     def streamed(size):
-        stream = asr.stream(language="en")
+        stream = asr.stream(language="en", partial_interval=None)
         with pytest.raises(stapes.StapesError, match="NaN"):
             stream.feed(np.full(160, np.nan, np.float32))
         fed = [segment for start in range(0, len(pcm), size) for segment in stream.feed(pcm[start : start + size])]

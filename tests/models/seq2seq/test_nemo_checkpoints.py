@@ -12,7 +12,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import stapes
-from stapes.errors import ArgumentError, ModelError
+from stapes.errors import ArgumentError, ModelError, OutOfMemoryError
 
 from reference.cohere import LANGUAGES, write_export
 from support import MINIATURES, ROOT
@@ -84,6 +84,18 @@ def test_int8_that_fails_its_check_names_the_remedy(empty_cache, monkeypatch):
     monkeypatch.setattr("stapes.models.transformer.prepare.INT8_LAYER", 1e-6)
     with pytest.raises(ModelError, match=r"decoder layer 0.*precision='float32'"):
         stapes.load(MINIATURES / COHERE, precision="int8")
+
+
+def test_float32_that_would_not_fit_in_memory_is_refused_and_int8_offered(empty_cache, monkeypatch):
+    monkeypatch.setattr("stapes.models.seq2seq.prepare.usable_memory", lambda: 300_000)
+    with pytest.raises(OutOfMemoryError, match="precision='int8'"):
+        stapes.load(MINIATURES / COHERE)
+    assert stapes.load(MINIATURES / COHERE, precision="int8").info.precision == "int8"
+
+
+def test_a_table_of_positions_is_no_longer_than_a_text_can_be(copy):
+    folder = copy(CANARY, section="decoder_config", max_position_embeddings=10**12)
+    assert_as_in_transformers(stapes.load(folder), first_row(CANARY))
 
 
 @each_family

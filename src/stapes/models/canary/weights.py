@@ -12,6 +12,8 @@ from stapes.sources.checkpoint import Checkpoint
 from stapes.sources.folder import CONFIG, ModelFiles, checkpoint_files
 from stapes.text.files import read_json
 
+_MOST_POSITIONS = 2048  # More than the text of the longest piece may take.
+
 
 def read_parts(files: ModelFiles) -> Parts:
     config = read_json(files.folder / CONFIG)
@@ -26,7 +28,7 @@ def read_parts(files: ModelFiles) -> Parts:
         config=config,
         encoder=read_encoder(checkpoint, encoder_config),
         decoder=decoder,
-        positions=_positions(decoder.n_positions, decoder.width),
+        positions=_positions(min(decoder.n_positions, _MOST_POSITIONS), decoder.width),
         vocabulary=vocabulary,
         first_piece="<|startofcontext|>",
         languages=languages_of(vocabulary),

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from stapes.errors import CannotAccelerateError, ModelError
+from stapes.errors import CannotAccelerateError, ModelError, OutOfMemoryError
 from stapes.models.fastconformer.config import FEATURE_CONFIGS, check_features, require_settings
 from stapes.models.fastconformer.prepare import write_encoder
 from stapes.models.fastconformer.weights import EncoderWeights
@@ -19,6 +19,7 @@ from stapes.sources.checkpoint import Checkpoint
 from stapes.sources.checks import speech_like
 from stapes.sources.folder import CONFIG, ModelFiles
 from stapes.sources.memory import release_memory
+from stapes.sources.room import usable_memory
 from stapes.sources.store import Store
 from stapes.text.files import read_json
 from stapes.text.vocabulary import Vocabulary, read_tokenizer_json
@@ -66,7 +67,9 @@ def read_vocabulary(files: ModelFiles, decoder: DecoderTensors) -> Vocabulary:
 def write_network(store: Store, files: ModelFiles, parts: Parts, precision: str) -> Tree:
     _check_settings(files, parts)
     tree = {"vocabulary": parts.vocabulary.to_tree(), "languages": _read_languages(parts), "precision": precision}
-    store.expect(parts.checkpoint.n_parameters * (1 if precision == "int8" else 4))
+    n_bytes = parts.checkpoint.n_parameters * (1 if precision == "int8" else 4)
+    _require_memory(files.source, n_bytes, precision)
+    store.expect(n_bytes)
     try:
         tree |= _write_weights(store, parts, int8=precision == "int8")
     except CannotAccelerateError as error:
@@ -83,6 +86,15 @@ def _write_weights(store: Store, parts: Parts, *, int8: bool) -> dict[str, Tree]
     release_memory()
     weights, design = parts.decoder.read(parts.positions), parts.decoder.design
     return {"encoder": encoder, "decoder": write_decoder(store, weights, design, states, int8=int8, longest=longest)}
+
+
+def _require_memory(model: str, n_bytes: int, precision: str) -> None:
+    """With less it would run, but read every weight from the disk for every piece."""
+    if n_bytes > (memory := usable_memory()):
+        remedy = "choose a smaller model" if precision == "int8" else "precision='int8' needs a quarter of that"
+        raise OutOfMemoryError(
+            f"{model} needs {n_bytes / 1e6:.0f} MB of memory, and only {memory / 1e6:.0f} MB can be had; {remedy}"
+        )
 
 
 def _check_settings(files: ModelFiles, parts: Parts) -> None:
