@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from stapes.nn.cores import cpu_quotas
-from stapes.nn.threads import POOL_SIZE, OrderedWork, Share
+from stapes.nn.cores import cpu_quotas, usable_cores
+from stapes.nn.threads import POOL_SIZE, OrderedWork, Share, threads_for_pass
 
 
 def squares(n, threads):
@@ -47,6 +47,19 @@ def test_jobs_that_fill_the_pool_can_start_jobs_of_their_own():
 
     expected = [number**2 for number in range(20)]
     assert list(Share(POOL_SIZE).map(job, [20] * POOL_SIZE, timeout=30)) == [expected] * POOL_SIZE
+
+
+def test_a_pass_gets_helpers_only_when_its_recording_has_no_other_job():
+    work, both_running = OrderedWork(2), threading.Barrier(2, timeout=30)
+
+    def beside_another():
+        both_running.wait()
+        threads = threads_for_pass(2)
+        both_running.wait()
+        return threads
+
+    assert work.add(partial(beside_another)) + work.add(partial(beside_another)) + work.finish() == [1, 1]
+    assert work.add(partial(threads_for_pass, 2)) + work.finish() == [min(usable_cores(), 2)]
 
 
 def test_a_failure_is_raised_in_its_turn():

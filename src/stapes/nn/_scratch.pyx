@@ -7,7 +7,7 @@ import numpy as np
 
 from stapes.nn._primitives cimport select_primitives
 
-from stapes.nn.threads import POOL_SIZE, start_helper
+from stapes.nn.threads import POOL_SIZE, start_helper, threads_for_pass
 
 cdef enum:
     MOST_MATRICES = 12  # That one thread has taken at any moment.
@@ -37,7 +37,7 @@ cdef class Plan:
             workspace = self.idle.pop()
         except IndexError:
             workspace = Workspace(MOST_MATRICES * self.largest + self.outsize)
-        workspace.home, workspace.threads = self.idle, min(threads, POOL_SIZE)
+        workspace.home, workspace.threads = self.idle, threads_for_pass(threads) if threads > 1 else 1
         return workspace
 
 

@@ -6,9 +6,10 @@ A `Share` runs whole jobs, such as a server's steps. `OrderedWork` runs those of
 
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from threading import Condition
 from typing import Any, Final, Generic, TypeVar
@@ -18,12 +19,14 @@ from stapes.nn.cores import usable_cores
 
 Result = TypeVar("Result")
 
-POOL_SIZE: Final = max(usable_cores(), 2)
+_CORES = usable_cores()
+POOL_SIZE: Final = max(_CORES, 2)
 """With only one thread, a server's clients would wait for the whole of each other's steps."""
 _MOST_DEFAULT_THREADS = 4
 _JOBS_PER_THREAD = 2  # Enough waiting that no thread idles behind one long job.
 
 _pool: ThreadPoolExecutor
+_jobs_of_recording: ContextVar[Sized] = ContextVar("unfinished_jobs", default=())
 
 
 def _open_pool() -> None:
@@ -40,6 +43,11 @@ os.register_at_fork(after_in_child=_open_pool)
 def default_threads(jobs: int = 1) -> int:
     """The threads for each of `jobs` recordings that are decoded at once."""
     return max(min(usable_cores() // jobs, _MOST_DEFAULT_THREADS), 1)
+
+
+def threads_for_pass(threads: int) -> int:
+    """A recording's `threads` go to its unfinished jobs first, and only those left over help with a pass."""
+    return max(min(threads, _CORES) // max(len(_jobs_of_recording.get()), 1), 1)
 
 
 def start_helper(assist: Callable[[Team], None], team: Team) -> None:
@@ -105,12 +113,14 @@ class OrderedWork(Generic[Result]):
         self._others = Share(threads - 1) if threads > 1 else None
         self._most_pending = threads * _JOBS_PER_THREAD
         self._pending: deque[Future[Result]] = deque()
+        self._unfinished: set[Callable[[], Result]] = set()
 
     def add(self, job: Callable[[], Result]) -> list[Result]:
         """Return the results that fall due. It never peeks at the rest, so nothing depends on the threads' timing."""
         if not self._others:
             return [job()]
-        self._pending.append(self._others.submit(job))
+        self._unfinished.add(job)
+        self._pending.append(self._others.submit(self._run, job))
         return self._collect(leave=self._most_pending)
 
     def finish(self) -> list[Result]:
@@ -120,6 +130,14 @@ class OrderedWork(Generic[Result]):
         """Drop the jobs that have not started."""
         if self._others:
             self._others.shutdown(wait=False, cancel_futures=True)
+
+    def _run(self, job: Callable[[], Result]) -> Result:
+        token = _jobs_of_recording.set(self._unfinished)
+        try:
+            return job()
+        finally:
+            self._unfinished.discard(job)
+            _jobs_of_recording.reset(token)
 
     def _collect(self, leave: int) -> list[Result]:
         return [self._await(self._pending.popleft()) for _ in range(len(self._pending) - leave)]
