@@ -37,6 +37,6 @@ def opening() -> Figures:
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, STAPES_CACHE=folder):
         recipe.load()
         yield Figure("as a rule", 1e3 * median(repeat(recipe.load, number=1, repeat=9)), "ms", at_most=30)
-        (arrays,) = cache_folder().glob("*/arrays.bin")
+        (arrays,) = cache_folder().glob("*/weights.safetensors")
         checked = repeat(recipe.load, setup=arrays.touch, number=1, repeat=3)
         yield Figure("after a restart, a day or a touch", 1e3 * median(checked), "ms", detail="from the page cache")

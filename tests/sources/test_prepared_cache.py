@@ -85,7 +85,7 @@ def test_a_large_entry_is_read_again_only_when_touched_or_after_a_restart(model,
         return model.build(store) | {"large": np.zeros(2 << 20, np.int8)}
 
     model.load(build=build)
-    large = cache.entries()[0].folder / "arrays.bin"
+    large = cache.entries()[0].folder / "weights.safetensors"
     monkeypatch.setattr(manifest, "checksum", checksum := Mock(wraps=manifest.checksum))
     model.load(build=build)
     assert call(large) not in checksum.mock_calls

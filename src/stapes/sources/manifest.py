@@ -20,6 +20,7 @@ import xxhash
 
 from stapes._version import __version__
 from stapes.nn import instruction_set
+from stapes.sources.store import FORMAT
 
 MANIFEST = "manifest.json"
 _ALWAYS_READ = 1 << 20  # Bytes. A file this small can be changed again within one tick of the file system's clock.
@@ -100,7 +101,7 @@ def text_checksum(text: str) -> str:
 def environment() -> str:
     """Packed weights suit every instruction set, but without vector instructions most models are refused."""
     cpu = f"{os.uname().machine} {'without' if instruction_set() == 'portable' else 'with'} vector instructions"
-    return f"stapes {__version__}, onnxruntime {_runtime_identity()}, {cpu}"
+    return f"stapes {__version__}, format {FORMAT}, onnxruntime {_runtime_identity()}, {cpu}"
 
 
 def _verified(file: Path, record: list[str], occasion: str = "") -> list[str]:
