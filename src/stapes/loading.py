@@ -6,26 +6,42 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, Protocol, get_args
 
 from stapes.arguments import check_count, check_flag
-from stapes.errors import ArgumentError, blaming_model
+from stapes.errors import ArgumentError, ModelError, blaming_model
 from stapes.nn.threads import default_threads
-from stapes.protocols import LoadSettings, Precision
+from stapes.protocols import LoadSettings, Precision, Tree
 from stapes.recognizer import Recognizer
-from stapes.sources.catalog import CATALOG, DEFAULT_DIARIZER, DEFAULT_MODEL
+from stapes.sources.cache import Recipe
+from stapes.sources.catalog import DEFAULT_DIARIZER, DEFAULT_MODEL
+from stapes.sources.exports import RECORD, Record, is_export, read_export
 from stapes.sources.folder import ModelFiles
 from stapes.sources.locating import locate
+from stapes.sources.store import TREE
 
 if TYPE_CHECKING:
     from stapes.diarizer import Diarizer
 
 MAX_THREADS = 256
 
-# Each is a folder of `stapes.models`, in which `files` satisfies `FamilyFiles` and `loading` has `load(files)`.
+# Each is a folder of `stapes.models`, in which `files` satisfies `FamilyFiles` and `loading` satisfies `Family`.
 # Where two families claim the same files, the earlier one runs them.
 SPEECH_FAMILIES = ("parakeet", "zipformer", "whisper", "canary", "cohere")
 DIARIZER_FAMILIES = ("sortformer",)
+
+
+class Family(Protocol):
+    """A family's `loading` module."""
+
+    def load(self, files: ModelFiles) -> Any:
+        """The model on the engine, prepared if need be, or else in its slower form."""
+
+    def choose_recipe(self, files: ModelFiles) -> Recipe[Any]:
+        """How these files are prepared for the engine."""
+
+    def open_prepared(self, tree: Tree, settings: LoadSettings) -> Any:
+        """The model from what that recipe built, and nothing else. Exports keep such trees for years."""
 
 
 def load(
@@ -44,9 +60,7 @@ def load(
     """
     settings = check_settings(precision, variant, threads, accelerate, providers)
     found, speech_model = _find_and_load(model, SPEECH_FAMILIES, settings)
-    info = speech_model.info
-    if not info.languages and found.source in CATALOG:
-        info = replace(info, languages=CATALOG[found.source].languages)
+    info = replace(speech_model.info, languages=speech_model.info.languages or found.languages)
     return Recognizer(speech_model, info, _reloader(load, found, threads))
 
 
@@ -68,9 +82,15 @@ def load_diarizer(
 
 
 def is_diarizer(model: str) -> bool:
-    """Whether a catalogue name, a hub id or a path is Sortformer's, going by its name and those of its files."""
+    """Whether a catalogue name, a hub id or a path is Sortformer's, going by an export's record or else by names."""
+    if (record := Path(model, RECORD)).is_file():
+        return Record.read(record).family in DIARIZER_FAMILIES
     names = [Path(model).name, *(file.name for file in Path(model).glob("*.onnx"))]
     return any("sortformer" in name.lower() for name in names)
+
+
+def family_of(files: ModelFiles) -> Family:
+    return import_module(f"stapes.models.{files.family}.loading")
 
 
 def _find_and_load(
@@ -78,7 +98,16 @@ def _find_and_load(
 ) -> tuple[ModelFiles, Any]:
     with blaming_model(model):
         files = locate(model, families, settings)
-        return files, import_module(f"stapes.models.{files.family}.loading").load(files)
+        return files, _open_export(files) if is_export(files.origin) else family_of(files).load(files)
+
+
+def _open_export(files: ModelFiles) -> Any:
+    tree = read_export(files.folder, files.settings)
+    try:
+        with blaming_model(files.source, [Exception]):
+            return family_of(files).open_prepared(tree, files.settings)
+    except ModelError as error:
+        raise ModelError(f"cannot open {files.folder / TREE}: {error}") from error
 
 
 def _reloader(loader: Callable[..., Any], found: ModelFiles, threads: int | None) -> Callable[[], Any]:

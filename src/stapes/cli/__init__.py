@@ -12,6 +12,7 @@ import click
 from stapes._version import __version__
 from stapes.cli.bench import bench
 from stapes.cli.diarize import diarize
+from stapes.cli.export import export
 from stapes.cli.listen import listen
 from stapes.cli.models import models, prepare
 from stapes.cli.serve import serve
@@ -23,7 +24,7 @@ INTERRUPTED = 130
 
 
 @click.group(
-    commands=[transcribe, listen, diarize, serve, bench, models, prepare],
+    commands=[transcribe, listen, diarize, serve, bench, models, prepare, export],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="stapes")

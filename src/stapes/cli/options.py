@@ -39,9 +39,7 @@ _threads_option = click.option(
 )
 
 
-def model_options(
-    default: str = DEFAULT_MODEL, threads: Callable[[Any], Any] = _threads_option
-) -> Callable[[Command], Command]:
+def model_choice(default: str = DEFAULT_MODEL) -> Callable[[Command], Command]:
     return _together(
         click.option(
             "-m",
@@ -52,6 +50,14 @@ def model_options(
         ),
         click.option("--variant", help="One of several models in a folder, such as 160ms or q4."),
         click.option("--precision", type=click.Choice(["auto", "float32", "int8"]), default="auto", show_default=True),
+    )
+
+
+def model_options(
+    default: str = DEFAULT_MODEL, threads: Callable[[Any], Any] = _threads_option
+) -> Callable[[Command], Command]:
+    return _together(
+        model_choice(default),
         threads,
         click.option("--accelerate/--no-accelerate", default=True, help="Run the prepared form, or the published one."),
     )

@@ -47,11 +47,17 @@ class ModelFiles:
     """The files that a family selected, all present, and how to load them."""
 
     family: str
-    folder: Path
+    origin: Folder
     names: Sequence[str]
     settings: LoadSettings
     source: str
     """What finds this model again from any working directory."""
+    languages: tuple[str, ...] = ()
+    """The catalogue's, for a model whose own files do not say."""
+
+    @property
+    def folder(self) -> Path:
+        return self.origin.path
 
     @property
     def paths(self) -> list[Path]:

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from stapes.errors import ArgumentError, DownloadError, ModelError, ModelNotFoundError, StapesError
 from stapes.protocols import LoadSettings
-from stapes.sources import hub
+from stapes.sources import exports, hub
 from stapes.sources.catalog import CATALOG
 from stapes.sources.folder import CONFIG, Folder, ModelFiles, checkpoint_files
 from stapes.text.files import read_json
@@ -40,10 +40,10 @@ def locate(model: str | os.PathLike[str], families: Sequence[str], settings: Loa
     if isinstance(model, str) and model in CATALOG:
         listing = CATALOG[model]
         if listing.family not in families:
-            job = "tells speakers apart and gives no words" if listing.family == "sortformer" else "is not a diarizer"
-            raise ArgumentError(f"{model} {job}; `stapes models` lists what each model does")
+            raise _other_job(model, listing.family)
         settings = replace(settings, variant=settings.variant or listing.variant)
-        return _from_hub(model, listing.repository, listing.revision, [listing.family], settings)
+        files = _from_hub(model, listing.repository, listing.revision, [listing.family], settings)
+        return replace(files, languages=listing.languages)
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
         return _select(str(path.absolute()), _list_folder(path.absolute()), families, settings)
     if os.path.isfile(path):  # noqa: PTH113
@@ -74,6 +74,8 @@ def _from_one_file(file: Path, families: Sequence[str], settings: LoadSettings) 
 
 
 def _select(source: str, folder: Folder, families: Sequence[str], settings: LoadSettings) -> ModelFiles:
+    if exports.is_export(folder):
+        return _from_export(source, folder, families, settings)
     found: dict[str, list[str]] = {}
     complaints: list[StapesError] = []
     for name in families:
@@ -93,7 +95,23 @@ def _select(source: str, folder: Folder, families: Sequence[str], settings: Load
         held = " and ".join(f"{name} ({selected[0]})" for name, selected in found.items())
         raise ModelError(f"{source} holds the files of several models, {held}; give each a folder of its own")
     folder.files(selected)
-    return ModelFiles(name, folder.path, selected, settings, source)
+    return ModelFiles(name, folder, selected, settings, source)
+
+
+def _from_export(source: str, folder: Folder, families: Sequence[str], settings: LoadSettings) -> ModelFiles:
+    file = folder.file(exports.RECORD)
+    record = exports.Record.read(file)
+    if record.family not in {listing.family for listing in CATALOG.values()}:
+        raise ModelError(f"{file} is of the family {record.family!r}, which this stapes does not know; upgrade stapes")
+    if record.family not in families:
+        raise _other_job(source, record.family)
+    folder.files(exports.FILES)
+    return ModelFiles(record.family, folder, exports.FILES, settings, source, tuple(record.languages))
+
+
+def _other_job(model: str, family: str) -> ArgumentError:
+    job = "tells speakers apart and gives no words" if family == "sortformer" else "is not a diarizer"
+    return ArgumentError(f"{model} {job}; `stapes models` lists what each model does")
 
 
 def _foreign(source: str, folder: Folder, families: Sequence[str]) -> StapesError:

@@ -24,7 +24,11 @@ class Sortformer:
 
 
 def load(files: ModelFiles) -> Sortformer:
-    return load_or_fall_back(SortformerRecipe(files), files.settings)[0]
+    return load_or_fall_back(choose_recipe(files), files.settings)[0]
+
+
+def choose_recipe(files: ModelFiles) -> "SortformerRecipe":
+    return SortformerRecipe(files)
 
 
 def open_prepared(tree: Tree, settings: LoadSettings) -> Sortformer:

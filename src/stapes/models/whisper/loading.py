@@ -40,9 +40,12 @@ def load(files: ModelFiles) -> Seq2SeqModel:
         raise ArgumentError(
             "on onnxruntime Whisper runs in float32; leave out precision, or else accelerate and providers"
         )
-    recipe = WhisperRecipe(files, "float32" if settings.precision == "float32" else "int8")
-    model, reason = load_or_fall_back(recipe, settings)
+    model, reason = load_or_fall_back(choose_recipe(files), settings)
     return replace(model, info=replace(model.info, fallback_reason=reason or model.info.fallback_reason))
+
+
+def choose_recipe(files: ModelFiles) -> "WhisperRecipe":
+    return WhisperRecipe(files, "float32" if files.settings.precision == "float32" else "int8")
 
 
 def open_prepared(tree: Tree, settings: LoadSettings) -> Seq2SeqModel:

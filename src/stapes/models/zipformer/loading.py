@@ -20,7 +20,11 @@ from stapes.text.vocabulary import Vocabulary, read_token_list
 
 
 def load(files: ModelFiles) -> Transducer:
-    return load_or_fall_back(ZipformerRecipe(files), files.settings)[0]
+    return load_or_fall_back(choose_recipe(files), files.settings)[0]
+
+
+def choose_recipe(files: ModelFiles) -> "ZipformerRecipe":
+    return ZipformerRecipe(files)
 
 
 def open_prepared(tree: Tree, settings: LoadSettings) -> Transducer:
