@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 # How onnxruntime, protobuf, safetensors, threads and the dynamic loader say it.
 _OUT_OF_MEMORY = re.compile(
@@ -66,6 +67,12 @@ def is_strict() -> bool:
     return os.environ.get("STAPES_STRICT", "") not in ("", "0")
 
 
+def require_package(name: str, job: str) -> None:
+    """The light install, which only runs exports, leaves out most of the dependencies."""
+    if find_spec(name) is None:
+        raise MissingExtraError(f"{job} needs a package that is not installed: pip install {name}")
+
+
 def raise_if_out_of_memory(error: BaseException, source: object) -> None:
     """Each library reports a lack of memory in its own way, and most of those look like a damaged file."""
     if isinstance(error, OutOfMemoryError):
@@ -82,6 +89,9 @@ def blaming_model(source: object, kinds: Sequence[type[Exception]] = (LookupErro
     """Wrap code that relies on a model's structure. A valid graph can be odd in more ways than checks could name."""
     try:
         yield
+    except ModuleNotFoundError as error:
+        remedy = "install stapes with its dependencies, or give it a folder from `stapes export`"
+        raise MissingExtraError(f"{source} needs {error.name}, which is not installed; {remedy}") from error
     except Exception as error:
         raise_if_out_of_memory(error, source)
         if is_strict() or isinstance(error, StapesError | OSError) or not isinstance(error, tuple(kinds)):

@@ -13,7 +13,7 @@ import numpy as np
 
 from stapes.audio.chunks import MEDIA_FILE, Chunk, ChunkConverter, as_array, channel_axis, check_sample_rate
 from stapes.audio.tracks import check_track
-from stapes.errors import ArgumentError, AudioError, AudioNotFoundError
+from stapes.errors import ArgumentError, AudioError, AudioNotFoundError, require_package
 from stapes.protocols import SAMPLE_RATE, Floats, Samples
 
 Audio: TypeAlias = str | os.PathLike[str] | BinaryIO | Chunk
@@ -49,6 +49,7 @@ class Recording:
         if isinstance(audio, str | os.PathLike) or hasattr(audio, "read"):
             if sample_rate is not None:
                 raise ArgumentError("a file states its own sample rate; give sample_rate only with arrays or raw PCM")
+            require_package("av", "reading an audio file")
             self._blocks = self._read_file(cast("str | BinaryIO", audio), check_track(track))
         elif isinstance(audio, bytes | bytearray) and MEDIA_FILE.match(audio):
             raise ArgumentError("these bytes are a file and not raw PCM; wrap them in io.BytesIO, with no sample_rate")

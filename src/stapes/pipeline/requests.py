@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from numbers import Real
 
 from stapes.arguments import check_count, check_flag
-from stapes.errors import ArgumentError
+from stapes.errors import ArgumentError, require_package
 from stapes.protocols import Request
 from stapes.text.hotwords import Hotwords, collect_hotwords
 from stapes.text.languages import chinese_script, language_code
@@ -30,6 +30,8 @@ def check_request(
     scripts = {chinese_script(tag) for tag in [*tags, translate_to] if tag is not None} - {None}
     if len(scripts) > 1:
         raise ArgumentError(f"language asks for several scripts of Chinese in {language!r}; choose one")
+    if scripts:
+        require_package("opencc", "choosing the script of Chinese")
     return Request(
         live=live,
         language=codes[0] if len(codes) == 1 else None,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from stapes.errors import ArgumentError, ModelError
+from stapes.errors import ArgumentError, ModelError, require_package
 from stapes.models.whisper.config import TEXT_POSITIONS, Config
 from stapes.text.vocabulary import Vocabulary, spell_gpt2_bytes
 
@@ -67,6 +67,7 @@ class Prompts:
     @cached_property
     def _tokenizer(self) -> "Encoding":
         """It knows only the text tokens, so a phrase can never spell a control token."""
+        require_package("tiktoken", "giving Whisper hotwords")
         from tiktoken import Encoding
         from tiktoken_ext.openai_public import r50k_pat_str
 
