@@ -15,7 +15,7 @@ from stapes.protocols import SAMPLE_RATE, Samples
 
 from reference.cohere import write_export
 
-FAMILIES = ("zipformer-streaming", "zipformer-offline", "whisper", "canary", "cohere", "sortformer")
+FAMILIES = ("zipformer-streaming", "zipformer-offline", "whisper", "parakeet", "canary", "cohere", "sortformer")
 MINIATURES = ROOT / "tests/data/miniatures"
 
 
@@ -41,12 +41,12 @@ def public(name: str) -> Path:
 
 
 def small_model(family: str) -> str:
-    """One that can hear an hour in seconds. All but Cohere's are trained."""
+    """One that can hear an hour in seconds. All but Cohere's and Parakeet's are trained."""
     if family == "cohere":
         if not (folder := ROOT / "build/cohere-miniature").exists():
             write_export(folder, "quantized")
         return str(folder)
-    return "whisper-tiny" if family == "whisper" else str(MINIATURES / family)
+    return "whisper-tiny" if family == "whisper" else str(MINIATURES / family.replace("parakeet", "parakeet-tdt"))
 
 
 def trained_zipformer() -> str:

@@ -111,3 +111,8 @@ def test_a_live_stream_on_a_prepared_model_imports_nothing_heavy():
     )
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert {"av", "onnx", "onnx_ir", "onnxruntime", "safetensors", "huggingface_hub", "tiktoken"}.isdisjoint(modules)
+
+
+def test_an_empty_stereo_array_has_no_words_in_either_channel():
+    empty = np.zeros((0, 2), np.float32)
+    assert stapes.load(STREAMING_MODEL).transcribe(empty, sample_rate=16_000, channels="separate").text == ""

@@ -13,8 +13,7 @@ from benchmarks.figures import Figure, Figures, case
 from stapes.audio.cutting import PauseCutter
 from stapes.audio.recording import read_samples
 from stapes.audio.speech import FRAME, Activity, runs_of
-from stapes.pipeline.pieces import DEFAULT_ENDPOINT_SILENCE
-from stapes.protocols import SAMPLE_RATE, PieceLengths, Samples
+from stapes.protocols import PIECE_ENDPOINT_SILENCE, SAMPLE_RATE, PieceLengths, Samples
 
 MODELS = os.environ.get("MODELS", "whisper-base,parakeet-tdt-0.6b-v3").split(",")
 CHUNK = SAMPLE_RATE // 50
@@ -111,7 +110,7 @@ def live_words() -> Figures:
 
 def _speaking(samples: Samples) -> np.ndarray:
     """`Stream.speaking` after each chunk. It falls in the call that returns an utterance's last final segment."""
-    cutter, flags = PauseCutter(PieceLengths(10, 20), DEFAULT_ENDPOINT_SILENCE, live=True), []
+    cutter, flags = PauseCutter(PieceLengths(10, 20), PIECE_ENDPOINT_SILENCE, live=True), []
     for start in range(0, len(samples), CHUNK):
         cutter.feed(samples[start : start + CHUNK])
         flags.append(cutter.speaking)

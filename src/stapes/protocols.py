@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from stapes.text.vocabulary import Vocabulary
 
 SAMPLE_RATE: Final = 16_000
+# The default `endpoint_silence`. A streaming model's is longer, because it emits tokens late.
+PIECE_ENDPOINT_SILENCE: Final = 0.8
+STREAMING_ENDPOINT_SILENCE: Final = 1.0
 
 Floats: TypeAlias = NDArray[np.float32]
 Samples: TypeAlias = Floats

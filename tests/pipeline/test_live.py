@@ -2,6 +2,7 @@
 
 import itertools
 from functools import cache
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import stapes
 from stapes.audio.recording import read_samples
 from stapes.errors import ArgumentError
 from stapes.nn.timing import record_steps
-from stapes.pipeline import live, partials
+from stapes.pipeline import live, partials, pieces
 
 from support import MINIATURES, RATE, ROOT, clear_clips, plain, silence, trimmed
 
@@ -93,9 +94,9 @@ def test_partial_segments_thin_out_on_a_slow_device(monkeypatch):
     fast = play(load("zipformer-offline").stream(), audio, silence(1))
     with record_steps() as steps:
         stream = load("zipformer-offline").stream()
-    monkeypatch.setattr(live, "perf_counter", lambda: 1.0 * len(steps["encoder"]))  # Each decoding takes a second.
+    monkeypatch.setattr(live, "perf_counter", lambda: 0.7 * len(steps["encoder"]))  # Each decoding takes 0.7 s.
     slow = play(stream, audio, silence(1))
-    assert len(steps["encoder"]) < len(audio) / RATE
+    assert 0.7 * len(steps["encoder"]) < 0.8 * len(audio) / RATE
     assert finals(slow) == finals(fast)
     assert len(finals(slow)) < len(slow) < len(fast) / 2
 
@@ -127,3 +128,29 @@ def test_the_end_of_speech_is_found_over_music():
 def test_an_impossible_interval_is_refused(interval):
     with pytest.raises(ArgumentError, match="partial_interval"):
         load("zipformer-offline").stream(partial_interval=interval)
+
+
+def test_a_device_too_slow_for_work_ahead_does_none_after_finding_that_out(monkeypatch):
+    with record_steps() as steps:
+        stream = load("zipformer-offline").stream()
+    monkeypatch.setattr(live, "perf_counter", lambda: 3.0 * len(steps["encoder"]))
+    play(stream, SENTENCES[0], silence(30))
+    n_before = len(steps["encoder"])
+    played = play(stream, SENTENCES[1], silence(0.4), SENTENCES[2], silence(1))
+    assert len(played) == len(finals(played)) == len(steps["encoder"]) - n_before == 1
+
+
+def test_an_interrupted_finish_can_be_called_again(monkeypatch):
+    stream = load("zipformer-offline").stream(partial_interval=None)
+    assert stream.feed(SENTENCES[0]) == []
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(pieces, "recognize", Mock(side_effect=KeyboardInterrupt))
+        stream.finish()
+    assert [plain(segment.text) for segment in stream.finish()] == [clear_clips()[0].text]
+    assert stream.finish() == []
+
+
+def test_a_tiny_endpoint_silence_cuts_no_word():
+    stream = load("zipformer-offline").stream(endpoint_silence=0.001, partial_interval=None)
+    segments = stream.feed(SENTENCES[0]) + stream.finish()
+    assert plain(" ".join(segment.text for segment in segments)) == clear_clips()[0].text

@@ -135,11 +135,13 @@ ACCENTED = {"zh": 0.7, "en": 0.25, "de": 0.001}
         ([SURE_DE, SURE_DE, SURE_EN], True, ["de", "de", "en"]),
         ([ACCENTED, SURE_EN, ACCENTED], False, ["en", "en", "en"]),
         ([ACCENTED, SURE_EN, SURE_EN, ACCENTED], True, ["zh", "en", "en", "en"]),
+        ([SURE_EN, *[ACCENTED] * 7], True, ["en"] * 8),
+        ([SURE_DE, SURE_DE, {"en": 0.46, "nn": 0.1, "de": 0.037}], True, ["de", "de", "en"]),
         ([ACCENTED], False, ["zh"]),
     ],
 )
 def test_each_utterance_has_its_language_and_an_unsure_one_that_of_its_neighbours(sounds_like, live, expected):
-    script = Script(SENTENCES[: len(sounds_like)], gap=2)
+    script = Script((SENTENCES * 2)[: len(sounds_like)], gap=2)
 
     def detects(piece):
         numbers, words = zip(*script.within(piece), strict=True)

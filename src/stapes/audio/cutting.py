@@ -17,8 +17,10 @@ _LIVE_MARGIN = 25  # After speech in a stream. The piece is known this far into 
 _VOICE_MARGIN = 150  # Before a voice that rises out of other sound, for the detector notices that late.
 _SHORTEST_QUIET_PIECE = 100
 _BREATH = 30
+_SHORTEST_PAUSE = 15  # Shorter ones lie inside words.
 
 _DECIBELS_PER_PREFERRED_LENGTH = 8  # How much quieter a cut must be to justify its distance from the preferred one.
+_LOUD_DECIBELS = 15  # Under the peak.
 _FRAME_BYTES = FRAME * np.dtype(np.float32).itemsize
 
 
@@ -31,7 +33,7 @@ class PauseCutter:
 
     def __init__(self, lengths: PieceLengths, pause: float, *, live: bool = False) -> None:
         self._preferred, self._longest = frames_in(lengths.preferred), frames_in(lengths.longest)
-        self._pause = max(frames_in(pause), 1)
+        self._pause = max(frames_in(pause), _SHORTEST_PAUSE)
         self._breath = min(self._pause, _BREATH) if live else self._pause
         self._margin = min(self._pause, _LIVE_MARGIN if live else _MARGIN)
         self._live = live
@@ -114,20 +116,25 @@ class PauseCutter:
 
     def _choose_cut(self, frame: Frame) -> int:
         """Note the newest frame, and return the length of the piece that it completes, or 0."""
-        held, lead_in = len(self._levels), 0
+        held, had_sound, had_voice = len(self._levels), self._sound_end, self._voice_end
         self._since_voice = 0 if frame.voice else self._since_voice + 1
-        if frame.voice:
-            lead_in, self._voice_end = 0 if self._voice_end else _VOICE_MARGIN, held
-        if frame.sound:
-            lead_in, self._sound_end = lead_in if self._sound_end else _MARGIN, held
-        if lead_in and held >= _SHORTEST_QUIET_PIECE + lead_in:
-            return held - lead_in
+        self._sound_end, self._voice_end = held if frame.sound else had_sound, held if frame.voice else had_voice
+        if frame.sound and not had_sound and held >= _SHORTEST_QUIET_PIECE + _MARGIN:
+            return held - _MARGIN
+        if frame.voice and not had_voice and held >= _SHORTEST_QUIET_PIECE + _VOICE_MARGIN:
+            return self._unless_loud(held - _VOICE_MARGIN, _SHORTEST_QUIET_PIECE // 2, held - _VOICE_MARGIN)
         if end := self._speech_end:
             if held - end >= self._pause:
-                return end + self._margin
+                return self._unless_loud(end + self._margin, end, held)
             if end >= self._preferred and held - max(end, self._sound_end) >= self._breath:
                 return max(end + self._margin, self._sound_end)
         return self._best_dip() if held >= self._longest else 0
+
+    def _unless_loud(self, cut: int, earliest: int, latest: int) -> int:
+        """The detector may have missed a voice, so a cut that falls in loud sound moves to a dip within a range."""
+        if self._sound_end < cut or self._levels[cut - 1] < max(self._levels) - _LOUD_DECIBELS:
+            return cut
+        return best_dip(np.array(self._levels, np.float32), earliest, latest, cut)
 
     def _best_dip(self) -> int:
         # The recording may end at once, and what is left should still be worth decoding.

@@ -71,7 +71,7 @@ class Recording:
         # Left to the garbage collector, the file would stay open, and a Ctrl-C during its closing would be lost.
         with closing(self._blocks):
             for block in self._blocks:
-                if not len(block[0]):
+                if not len(block) or not len(block[0]):
                     continue
                 self._count += len(block[0])
                 yield np.stack(block) if self.separate else block[0]

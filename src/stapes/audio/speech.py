@@ -36,6 +36,8 @@ _SOFT_START = 30
 _OPENING = 200
 _DIP_WIDTHS = (11, 61)  # A good cut is quiet itself, and lies in the middle of a wide gap.
 
+_LOUD_RANGE = 25  # Decibels.
+
 
 def frames_in(seconds: float) -> int:
     return round(seconds * FRAMES_PER_SECOND)
@@ -80,6 +82,11 @@ class Activity:
     def seconds_of_sound(self) -> float:
         return int(self.sound.sum()) / FRAMES_PER_SECOND
 
+    @property
+    def seconds_of_loud_sound(self) -> float:
+        """Without what is far below the peak, such as a room's noise after digital silence."""
+        return int((self.sound & (self.levels > self.levels.max() - _LOUD_RANGE)).sum()) / FRAMES_PER_SECOND
+
     def pauses(self, shortest: float) -> tuple[tuple[float, float], ...]:
         """The start and end of each stretch without sound that lasts `shortest` seconds or more."""
         spans = runs_of(~self.sound) / FRAMES_PER_SECOND
@@ -99,7 +106,7 @@ def runs_of(flags: NDArray[np.bool_]) -> NDArray[np.intp]:
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
 
 
-def best_dip(levels: Floats, earliest: int, latest: int, preferred: int, decibels_per_second: float) -> int:
+def best_dip(levels: Floats, earliest: int, latest: int, preferred: int, decibels_per_second: float = 3) -> int:
     """The frame in a range that is best to cut at. Its distance from the `preferred` one counts against it."""
     cost = decibels_per_second / FRAMES_PER_SECOND * np.abs(np.arange(len(levels)) - preferred)
     for width in _DIP_WIDTHS:

@@ -20,8 +20,9 @@ _ONSET_AGES = (16, 26)  # When a sound that has just begun is tried.
 _RISE, _BEFORE_ONSET = 10, 100
 _IN_UTTERANCE = 80
 _TRUSTED = 150  # After microVAD last heard the voice, sound as loud as it is taken for more of it.
+_HELD_SOUND_PACE = 0.4  # That time runs more slowly while the sound is unbroken, as in a drawn-out vowel.
 
-_POSSIBLE, _PROBABLE, _LIKELY, _CERTAIN = 0.3, 0.7, 0.9, 0.97
+POSSIBLE, PROBABLE, LIKELY, CERTAIN = 0.3, 0.7, 0.9, 0.97  # microVAD's probabilities. Music reaches 0.8.
 # In decibels.
 _ONSET_JUMP, _ABOVE_OTHER_SOUND = 4, 15
 _AS_LOUD, _SOFT, _FAINT, _FAINTEST = 7, 12, 22, 32  # Under the voice's peak.
@@ -56,14 +57,15 @@ class VoiceTracker:
         self._onset_age: int | None = None
         self._n_likely = 0
         self._peak = self._other_peak = -np.inf  # The levels of the voice, and of what sounds between utterances.
-        self._since_sound = self._since_voice = self._since_loud = self._since_heard = _TRUSTED
+        self._since_sound = self._since_voice = self._since_loud = _TRUSTED
+        self._since_heard: float = _TRUSTED
 
     def is_voice(self, frame: Samples, level: float, sound: bool) -> bool:
         self._frames.append(frame)
         self._levels.append(level)
         self._since_sound = 0 if sound else self._since_sound + 1
         probability = self._vad.process_10ms(next(_pcm_frames(frame))) if self._since_sound <= _DEAF else 0
-        self._n_likely = self._n_likely + 1 if probability >= _LIKELY else 0
+        self._n_likely = self._n_likely + 1 if probability >= LIKELY else 0
         if self._since_voice > len(self._levels):  # A voice would have been noticed by now in the oldest frame.
             self._other_peak = max(self._other_peak - _PEAK_DECAY, self._levels[0])
         if self._since_voice < _IN_UTTERANCE:
@@ -77,8 +79,8 @@ class VoiceTracker:
     def _goes_on(self, level: float, probability: float) -> bool:
         below = self._peak - level
         stands_out = below < _SOFT or (below < _FAINTEST and level > self._other_peak + _ABOVE_OTHER_SOUND)
-        heard = probability >= (_PROBABLE if stands_out else _CERTAIN)
-        self._since_heard = 0 if heard else self._since_heard + 1
+        heard = probability >= (PROBABLE if stands_out else CERTAIN)
+        self._since_heard = 0 if heard else self._since_heard + (1 if self._since_loud else _HELD_SOUND_PACE)
         self._since_loud += 1
         self._peak -= _PEAK_DECAY
         if below > _FAINT and not stands_out:
@@ -97,7 +99,7 @@ class VoiceTracker:
             self._onset_age = None
         if age not in _ONSET_AGES or self._since_sound > age // 2:
             return False
-        return is_voice(np.concatenate(list(self._frames)[-age - _RISE :]), _POSSIBLE)
+        return is_voice(np.concatenate(list(self._frames)[-age - _RISE :]), POSSIBLE)
 
 
 def _pcm_frames(samples: NDArray[np.floating]) -> Iterator[bytes]:

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from stapes.audio.held import HeldAudio
 from stapes.audio.speech import Activity
+from stapes.audio.voice import LIKELY, PROBABLE
 from stapes.protocols import SAMPLE_RATE, Floats, Recognition, Samples, StreamingTranscriber
 from stapes.results import Segment
 
@@ -18,7 +19,6 @@ _FLUENT_WORDS, _FLUENT_CONFIDENCE = 6, 0.7
 _DOUBTFUL_CONFIDENCE = 0.6
 _AROUND_WORDS = 0.7  # Seconds. A streaming model emits its tokens late.
 _FORGET_EVERY = 5 * SAMPLE_RATE
-_PROBABLY, _CERTAINLY = 0.7, 0.9
 
 
 def may_be_speech(activity: Activity) -> bool:
@@ -32,10 +32,10 @@ def is_believable(found: Recognition, activity: Activity) -> bool:
         return False
     confidence = fmean(word.confidence for word in words)
     sure = confidence >= _SURE_CONFIDENCE if found.sure is None else found.sure
-    short = activity.seconds_of_sound <= _LONGEST_WORD
+    short = activity.seconds_of_loud_sound <= _LONGEST_WORD
     if sure and (short or (len(words) >= _FLUENT_WORDS and confidence >= _FLUENT_CONFIDENCE)):
         return True
-    return activity.has_voice(_PROBABLY if sure or short else _CERTAINLY)
+    return activity.has_voice(PROBABLE if sure or short else LIKELY)
 
 
 class StreamingGate:
@@ -57,31 +57,29 @@ class StreamingGate:
             self._n_recent = 0
         self._audio.append(samples)
         self._n_recent += len(samples)
-        segments = self._transcriber.accept(samples)
-        return self._filter(segments) if segments else segments
+        if not (segments := self._transcriber.accept(samples)):
+            return segments
+        kept = self._without_invented(segments)
+        if self._showing and not kept:
+            kept.append(Segment("", segments[-1].end, segments[-1].end, final=False))  # It withdraws the last.
+        self._showing = not segments[-1].final
+        return kept
 
     def accept_features(self, frames: Floats) -> list[Segment]:
         return self._transcriber.accept_features(frames)
 
     def finish(self) -> list[Segment]:
-        return self._filter(self._transcriber.finish())
+        return self._without_invented(self._transcriber.finish())
 
     def abandon(self) -> None:
         self._transcriber.abandon()
 
-    def _filter(self, segments: list[Segment]) -> list[Segment]:
-        kept = []
-        for segment in segments:
-            if not (segment.final and self._is_invented(segment)):
-                kept.append(segment)
-            elif self._showing:
-                kept.append(Segment("", segment.end, segment.end))  # It withdraws the partial one.
-            self._showing = not segment.final
-        return kept
+    def _without_invented(self, segments: list[Segment]) -> list[Segment]:
+        return [segment for segment in segments if not (segment.final and self._is_invented(segment))]
 
     def _is_invented(self, segment: Segment) -> bool:
         if not segment.words or fmean(word.confidence for word in segment.words) >= _DOUBTFUL_CONFIDENCE:
             return False
         # Only audio that had arrived by the segment's end, so that the verdict does not depend on the chunks.
         samples = self._audio.piece(segment.start - _AROUND_WORDS, segment.end).samples
-        return len(samples) > 0 and not Activity(samples).has_voice(_PROBABLY)
+        return len(samples) > 0 and not Activity(samples).has_voice(PROBABLE)

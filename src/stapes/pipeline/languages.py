@@ -2,14 +2,23 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from stapes.pipeline.recognition import Utterance
 
-_NEIGHBOURHOOD = 15  # Seconds of speech on either side.
+_NEIGHBOURHOOD = 15  # Seconds of sure speech on either side.
+_LONGEST_WAIT = 30  # Seconds of audio.
+_MOST_REMEMBERED = 100
 # How many times likelier than the neighbours' language another has to sound, in a short and in a long utterance.
 _SHORT_ODDS, _LONG_ODDS = 30, 5
 _SHORT_SECONDS = 6
+_LEAST_PROBABILITY = 0.05  # A language that an utterance hardly resembles is not its own, whatever is said around it.
 _UNSURE_WEIGHT = 0.2
+
+
+class _Vote(NamedTuple):
+    language: str | None
+    weight: float
 
 
 class LanguageChooser:
@@ -17,34 +26,34 @@ class LanguageChooser:
 
     def __init__(self, *, live: bool) -> None:
         self._live = live
-        self._earlier: deque[Utterance] = deque()
+        self._earlier: deque[_Vote] = deque(maxlen=_MOST_REMEMBERED)
         self.waiting: deque[Utterance] = deque()
 
-    def is_due(self, *, at_end: bool) -> bool:
+    def is_due(self, recognized_until: float) -> bool:
         """Whether the language of the first waiting utterance can be chosen now."""
         if not self.waiting:
             return False
-        first, *later = self.waiting
-        return at_end or self._live or _is_sure(first) or sum(map(_seconds, later)) >= _NEIGHBOURHOOD
+        first = self.waiting[0]
+        return self._live or _is_sure(first) or recognized_until >= first.piece.end + _LONGEST_WAIT
 
     def choose(self) -> str | None:
-        """The language of the first waiting utterance."""
+        """The language of the first waiting utterance. It does not depend on how many others have arrived since."""
         first, *later = self.waiting
-        return self.language_of(first, [] if self._live else later)
+        near = [] if self._live else [other for other in later if other.piece.end <= first.piece.end + _LONGEST_WAIT]
+        return self.language_of(first, near)
 
     def language_of(self, utterance: Utterance, later: Iterable[Utterance] = ()) -> str | None:
-        own = utterance.found.languages
+        own, detected = utterance.found.languages, utterance.found.segment.language
         if _is_sure(utterance):
-            return utterance.found.segment.language
-        votes = _votes(reversed(self._earlier)) + _votes(later)
+            return detected
+        votes = _count(reversed(self._earlier)) + _count(_vote(one, one.found.segment.language) for one in later)
         # A second or two of neighbours is itself unsure.
         weight = (_odds(utterance) - 1) / max(votes.total(), _SHORT_SECONDS / 2)
-        return max(own, key=lambda language: own[language] * (1 + weight * votes[language]))
+        possible = [language for language in own if own[language] >= _LEAST_PROBABILITY]
+        return max(possible, key=lambda language: own[language] * (1 + weight * votes[language]), default=detected)
 
-    def move_on(self) -> None:
-        self._earlier.append(self.waiting.popleft())
-        while sum(map(_seconds, self._earlier)) - _seconds(self._earlier[0]) >= _NEIGHBOURHOOD:
-            self._earlier.popleft()
+    def move_on(self, language: str | None) -> None:
+        self._earlier.append(_vote(self.waiting.popleft(), language))
 
 
 def _is_sure(utterance: Utterance) -> bool:
@@ -53,15 +62,14 @@ def _is_sure(utterance: Utterance) -> bool:
     return first >= _odds(utterance) * second
 
 
-def _votes(nearest_first: Iterable[Utterance]) -> Counter[str]:
-    """Seconds for each language."""
-    votes: Counter[str] = Counter()
-    left: float = _NEIGHBOURHOOD
-    for utterance in nearest_first:
-        seconds = min(_seconds(utterance), left)
-        weight = seconds if _is_sure(utterance) else seconds * _UNSURE_WEIGHT
-        votes.update({language: weight * share for language, share in utterance.found.languages.items()})
-        left -= seconds
+def _vote(utterance: Utterance, language: str | None) -> _Vote:
+    return _Vote(language, _seconds(utterance) * (1 if _is_sure(utterance) else _UNSURE_WEIGHT))
+
+
+def _count(nearest_first: Iterable[_Vote]) -> Counter[str | None]:
+    votes: Counter[str | None] = Counter()
+    for language, weight in nearest_first:
+        votes.update({language: min(weight, _NEIGHBOURHOOD - votes.total())})
     return votes
 
 
@@ -70,5 +78,4 @@ def _odds(utterance: Utterance) -> float:
 
 
 def _seconds(utterance: Utterance) -> float:
-    """Never nothing, so that few utterances wait."""
-    return max(utterance.found.segment.end - utterance.found.segment.start, 0.5)
+    return utterance.found.segment.end - utterance.found.segment.start

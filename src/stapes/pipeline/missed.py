@@ -8,8 +8,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from stapes.audio.speech import FRAMES_PER_SECOND, Activity, best_dip, frames_in, runs_of
+from stapes.audio.voice import PROBABLE
 from stapes.protocols import Recognition
 from stapes.results import Word
+from stapes.text.spans import is_timed
 
 # In seconds.
 _WORD, _LETTER = 0.35, 0.1  # A word accounts for at most this much, and this much more for each letter.
@@ -22,8 +24,6 @@ _REACH = 0.3  # How far into a word's margin a cut may move, to find a dip.
 
 _LETTERS_PER_DIGIT = 4
 _LEAST_GAIN = 3  # Letters. Another spelling is no reason to give up the context of the whole piece.
-_CERTAINTY = 0.7
-_DECIBELS_PER_SECOND = 3
 
 
 def _count_letters(words: Iterable[Word]) -> int:
@@ -39,11 +39,11 @@ def choose_cuts(found: Recognition, activity: Activity) -> list[int]:
         return [frames_in(found.language_change)]
     if found.stumbled or found.segment.truncated:
         return _halve(activity)
-    if words and all(word.start is not None for word in words) and not found.translated:
+    if is_timed(found.segment) and not found.translated:
         return _around_missed_speech(words, activity)
     too_few = activity.seconds_of_sound - _SLOW_LETTER * _count_letters(words) >= _LEAST_MISSED
     cuts = _halve(activity) if too_few else []
-    return cuts if cuts and activity.has_voice(_CERTAINTY) else []
+    return cuts if cuts and activity.has_voice(PROBABLE) else []
 
 
 def recovers_speech(before: Sequence[Word], after: Sequence[Word]) -> bool:
@@ -68,7 +68,7 @@ def _around_missed_speech(words: Iterable[Word], activity: Activity) -> list[int
     cuts = [0]
     for first, stop in runs_of(unexplained).tolist():
         sounding = first + np.flatnonzero(activity.sound[first:stop])
-        if len(sounding) >= frames_in(_LEAST_MISSED) and activity.has_voice(_CERTAINTY, first, stop):
+        if len(sounding) >= frames_in(_LEAST_MISSED) and activity.has_voice(PROBABLE, first, stop):
             for earliest, latest, has_word in (first, sounding[0], first > 0), (sounding[-1], stop, stop < n_frames):
                 cut = _dip_between(activity, earliest - frames_in(_REACH), latest + frames_in(_REACH))
                 if has_word and min(cut - cuts[-1], n_frames - cut) >= frames_in(_SHORTEST_PART):
@@ -85,4 +85,4 @@ def _halve(activity: Activity) -> list[int]:
 
 def _dip_between(activity: Activity, earliest: int, latest: int) -> int:
     earliest, latest = max(int(earliest), 0), int(latest)
-    return best_dip(activity.levels, earliest, latest, (earliest + latest) // 2, _DECIBELS_PER_SECOND)
+    return best_dip(activity.levels, earliest, latest, (earliest + latest) // 2)

@@ -5,7 +5,6 @@ the same however long the utterance has lasted.
 """
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 
@@ -13,8 +12,9 @@ from stapes.audio.speech import FRAME, Activity, best_dip
 from stapes.pipeline.languages import LanguageChooser
 from stapes.pipeline.recognition import recognize
 from stapes.protocols import SAMPLE_RATE, Piece, PieceModel
-from stapes.results import Segment, Word
-from stapes.text.segments import join_segments, split_segment
+from stapes.results import Segment
+from stapes.text.segments import join_segments
+from stapes.text.spans import is_timed, span_of, words_between
 
 # In seconds.
 _MOST_OPEN, _LEAST_OPEN = 3.0, 1.2  # Of the audio whose words may still change.
@@ -22,7 +22,6 @@ _CONTEXT = 0.8  # Heard again before it, so that the first open word does not se
 _MOST_OPEN_UNTIMED = 6.0  # Without word times, keeping words takes a decoding of its own.
 
 _LEAST_LANGUAGE_PROBABILITY = 0.5
-_DECIBELS_PER_SECOND = 3
 
 
 class PartialText:
@@ -36,22 +35,22 @@ class PartialText:
 
     def segment_from(self, start: float) -> Segment:
         """Forget what lies before `start`, and return the rest as one partial segment."""
-        self._kept, self._open = _between(self._kept, start), _between(self._open, start)
+        self._kept, self._open = words_between(self._kept, start), words_between(self._open, start)
         segments = self._kept + self._open
         return join_segments(segments) if segments else Segment("", start, start, final=False)
 
-    def replace(self, segments: list[Segment], end: float) -> None:
+    def keep_all(self, segments: list[Segment], end: float) -> None:
         """Take a decoding of the whole utterance, which ends in a pause."""
         self._kept, self._kept_until, self._open = segments, end, []
 
     def update(self, utterance: Piece) -> None:
         self._kept_until = max(self._kept_until, utterance.start)
-        timed = all(map(_is_timed, self._kept + self._open))
+        timed = all(map(is_timed, self._kept + self._open))
         if not timed and utterance.end - self._kept_until > _MOST_OPEN_UNTIMED:
             self._keep_up_to_a_dip(_from(utterance, self._kept_until))
         window = _from(utterance, self._kept_until - _CONTEXT * timed)
-        self._open = _between(self._decode(window), self._kept_until)
-        if all(map(_is_timed, self._open)) and utterance.end - self._kept_until > _MOST_OPEN:
+        self._open = words_between(self._decode(window), self._kept_until)
+        if all(map(is_timed, self._open)) and utterance.end - self._kept_until > _MOST_OPEN:
             self._keep_up_to_a_gap(utterance.end)
 
     def _decode(self, piece: Piece) -> list[Segment]:
@@ -66,44 +65,20 @@ class PartialText:
         return [] if unsure and piece.seconds < _MOST_OPEN else [utterance.segment]
 
     def _keep_up_to_a_gap(self, end: float) -> None:
-        spans = [_span(word) for segment in self._open for word in segment.words]
+        spans = [span_of(word) for segment in self._open for word in segment.words]
         gaps = [(after[0] - before[1], (before[1] + after[0]) / 2) for before, after in pairwise(spans)]
         late_enough = [gap for gap in gaps if end - 2 * _LEAST_OPEN <= gap[1] <= end - _LEAST_OPEN]
         _, self._kept_until = max(late_enough, default=(0, end - _LEAST_OPEN))
-        self._kept += _between(self._open, -math.inf, self._kept_until)
-        self._open = _between(self._open, self._kept_until)
+        self._kept += words_between(self._open, -math.inf, self._kept_until)
+        self._open = words_between(self._open, self._kept_until)
 
     def _keep_up_to_a_dip(self, window: Piece) -> None:
         levels = Activity(window.samples).levels
         third = len(levels) // 3
-        head = window.part(
-            0, FRAME * best_dip(levels, third, len(levels) - third // 2, 2 * third, _DECIBELS_PER_SECOND)
-        )
+        head = window.part(0, FRAME * best_dip(levels, third, len(levels) - third // 2, 2 * third))
         self._kept += self._decode(head)
         self._kept_until = head.end
 
 
 def _from(piece: Piece, start: float) -> Piece:
     return piece.part(max(round(start * SAMPLE_RATE) - piece.offset, 0))
-
-
-def _is_timed(segment: Segment) -> bool:
-    return segment.words[0].start is not None
-
-
-def _span(part: Word | Segment) -> tuple[float, float]:
-    return part.start or 0, part.end or 0
-
-
-def _between(segments: Iterable[Segment], start: float, end: float = math.inf) -> list[Segment]:
-    """The words whose middle lies between two times. Without word times, a segment stays or goes as a whole."""
-    parts = []
-    for segment in segments:
-        spans = map(_span, segment.words) if _is_timed(segment) else [_span(segment)] * len(segment.words)
-        inside = [index for index, span in enumerate(spans) if start <= sum(span) / 2 < end]
-        if len(inside) == len(segment.words):
-            parts.append(segment)
-        elif inside:
-            cuts = [cut for cut in (inside[0], inside[-1] + 1) if 0 < cut < len(segment.words)]
-            parts.append(split_segment(segment, cuts)[inside[0] > 0])
-    return parts

@@ -1,20 +1,27 @@
 """The transcriber of every model that needs a whole piece of speech at once."""
 
+import math
 from collections import deque
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from typing import NamedTuple
 
 from stapes.audio.cutting import PauseCutter
 from stapes.nn.threads import OrderedWork
 from stapes.pipeline.languages import LanguageChooser
 from stapes.pipeline.recognition import Utterance, recognize
-from stapes.protocols import SAMPLE_RATE, Piece, PieceModel, Request, Samples
+from stapes.protocols import PIECE_ENDPOINT_SILENCE, SAMPLE_RATE, Piece, PieceModel, Request, Samples
 from stapes.results import Segment
 
-DEFAULT_ENDPOINT_SILENCE = 0.8
 _RECORDING_PAUSE = 1.5  # Models skip what follows a long silence, but they gain from context across a short one.
 _BLOCK = 10 * SAMPLE_RATE  # Bounds the pieces in memory when someone feeds hours at once.
+
+
+class Batch(NamedTuple):
+    """What was found in some pieces, and the time at which they end."""
+
+    utterances: list[Utterance]
+    end: float
 
 
 class PieceTranscriber:
@@ -24,14 +31,14 @@ class PieceTranscriber:
     """
 
     def __init__(self, model: PieceModel, request: Request) -> None:
-        pause = request.endpoint_silence or (DEFAULT_ENDPOINT_SILENCE if request.live else _RECORDING_PAUSE)
+        pause = request.endpoint_silence or (PIECE_ENDPOINT_SILENCE if request.live else _RECORDING_PAUSE)
         self._model = model
         self._batch_size = 1 if request.live else model.batch_size
         self._uncut: deque[Samples] = deque()
         self._cutter = PauseCutter(model.lengths, pause, live=request.live)
         self._pieces: list[Piece] = []
-        self._failed_before = False
-        self._batches = OrderedWork[tuple[list[Utterance], float]](1 if request.live else model.threads)
+        self._failed: Piece | None = None
+        self._batches = OrderedWork[Batch](1 if request.live else model.threads)
         self._recognized_until = 0.0
         self._languages = LanguageChooser(live=request.live)
         self._segments: list[Segment] = []
@@ -86,27 +93,38 @@ class PieceTranscriber:
         try:
             self._collect(self._batches.add(partial(self._recognize, batch)))
         except Exception:
-            if self._failed_before:  # A piece that always fails must not hold up the rest for ever.
+            if self._fails_again(batch[0]):
                 del self._pieces[: len(batch)]
-            self._failed_before = not self._failed_before
             raise
         del self._pieces[: len(batch)]
-        self._failed_before = False
 
-    def _recognize(self, batch: list[Piece]) -> tuple[list[Utterance], float]:
-        return recognize(self._model, batch), batch[-1].end
+    def _fails_again(self, piece: Piece) -> bool:
+        """A piece gets a second try, but one that always fails must not hold up the rest for ever."""
+        failed, self._failed = self._failed, piece
+        return failed is piece
 
-    def _collect(self, batches: list[tuple[list[Utterance], float]]) -> None:
-        self._languages.waiting.extend(chain.from_iterable(utterances for utterances, _ in batches))
-        self._recognized_until = batches[-1][1] if batches else self._recognized_until
+    def _recognize(self, batch: list[Piece]) -> Batch:
+        return Batch(recognize(self._model, batch), batch[-1].end)
+
+    def _collect(self, batches: list[Batch]) -> None:
+        for batch in batches:
+            self._languages.waiting.extend(batch.utterances)
+            self._recognized_until = batch.end
 
     def _choose_languages(self, *, at_end: bool) -> None:
-        while self._languages.is_due(at_end=at_end):
+        while self._languages.is_due(math.inf if at_end else self._recognized_until):
             utterance, language = self._languages.waiting[0], self._languages.choose()
-            again = language != utterance.found.segment.language
-            corrected = self.decode_again(replace(utterance.piece, language=language)) if again else []
-            self._segments += corrected or [utterance.segment]
-            self._languages.move_on()
+            try:
+                self._segments += self._in_language(utterance, language)
+            except Exception:
+                if not self._fails_again(utterance.piece):
+                    raise
+                self._segments.append(utterance.segment)
+            self._languages.move_on(language)
+
+    def _in_language(self, utterance: Utterance, language: str | None) -> list[Segment]:
+        again = language != utterance.found.segment.language
+        return (self.decode_again(replace(utterance.piece, language=language)) if again else []) or [utterance.segment]
 
     def _take_segments(self, *, at_end: bool) -> list[Segment]:
         self._choose_languages(at_end=at_end)

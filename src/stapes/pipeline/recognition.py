@@ -10,6 +10,7 @@ from stapes.pipeline.missed import choose_cuts, recovers_speech
 from stapes.pipeline.word_times import move_stray_words
 from stapes.protocols import Piece, PieceModel, Recognition
 from stapes.results import Segment
+from stapes.text.spans import words_between
 
 _SHORTEST_PIECE = 0.1
 _SHORTEST_PAUSE = 0.2
@@ -64,7 +65,21 @@ def _complete(
     if not divisions or not (cuts := choose_cuts(found, activity)):
         return whole
     bounds = pairwise([0, *(cut * FRAME for cut in cuts), len(piece.samples)])
-    parts = recognize(model, [piece.part(first, stop) for first, stop in bounds], divisions - 1)
-    unsound = found.stumbled or found.segment.truncated or found.language_change is not None
+    divided = [piece.part(first, stop) for first, stop in bounds]
+    parts = recognize(model, divided, divisions - 1)
+    if found.stumbled or found.segment.truncated or found.language_change is not None:
+        return whole if any(_loses_words(part, whole, parts) for part in divided) else parts or whole
     words = [word for part in parts for word in part.found.segment.words]
-    return parts if parts and (unsound or recovers_speech(found.segment.words, words)) else whole
+    return parts if recovers_speech(found.segment.words, words) else whole
+
+
+def _loses_words(part: Piece, whole: list[Utterance], parts: list[Utterance]) -> bool:
+    """Whether a part gave nothing where the whole piece had words, and the other parts do not make up for them."""
+    if any(part.offset <= other.piece.offset < part.offset + len(part.samples) for other in parts):
+        return False
+    there = words_between([utterance.segment for utterance in whole], part.start, part.end)
+    return bool(there) and _count_words(parts) < _count_words(whole)
+
+
+def _count_words(utterances: list[Utterance]) -> int:
+    return sum(len(utterance.found.segment.words) for utterance in utterances)

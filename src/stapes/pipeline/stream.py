@@ -10,9 +10,8 @@ from stapes.errors import ArgumentError, AudioError, StreamFinishedError
 from stapes.pipeline.finishing import finish_segments
 from stapes.pipeline.gate import StreamingGate
 from stapes.pipeline.live import LiveTranscriber
-from stapes.pipeline.pieces import DEFAULT_ENDPOINT_SILENCE
 from stapes.pipeline.speaking import SpeakingWatch
-from stapes.protocols import Request, Transcriber
+from stapes.protocols import STREAMING_ENDPOINT_SILENCE, Request, Transcriber
 from stapes.results import Segment
 
 
@@ -20,6 +19,7 @@ class Stream:
     """Live audio in, segments out. It holds all the state of one source, and belongs to one thread at a time."""
 
     _finished: bool
+    _last_segments: list[Segment] | None  # None once `finish` has returned them.
     _listener: LiveTranscriber | SpeakingWatch
 
     def __init__(self, open_transcriber: Callable[[], Transcriber], request: Request, sample_rate: int) -> None:
@@ -30,7 +30,7 @@ class Stream:
 
     @property
     def language(self) -> str | None:
-        """The code of the language spoken, as of the latest segment."""
+        """The code of the language spoken, as of the latest final segment."""
         return self._language
 
     @property
@@ -69,26 +69,29 @@ class Stream:
 
     def finish(self) -> list[Segment]:
         """End the audio and return the remaining segments, all final."""
-        if self._finished:
+        if self._last_segments is None:
             return []
-        self._finished = True
-        rest = self._converter.flush()
-        segments = self._transcriber.accept(rest) if len(rest) else []
-        return self._finish_segments([segment for segment in segments if segment.final] + self._transcriber.finish())
+        self._finished = True  # If this call is interrupted, the next carries on.
+        if len(rest := self._converter.flush()):
+            self._last_segments += [segment for segment in self._transcriber.accept(rest) if segment.final]
+        segments, self._last_segments = self._last_segments + self._transcriber.finish(), None
+        return self._finish_segments(segments)
 
     def reset(self) -> None:
         """Forget all audio and start again at time 0, with the same arguments."""
         self._transcriber = self._open_transcriber()
-        pause = self._request.endpoint_silence or DEFAULT_ENDPOINT_SILENCE
+        pause = self._request.endpoint_silence or STREAMING_ENDPOINT_SILENCE
         self._listener = self._transcriber if isinstance(self._transcriber, LiveTranscriber) else SpeakingWatch(pause)
         self._converter.reset()
         self._language = self._request.language
         self._finished = False
+        self._last_segments = []
 
     def _finish_segments(self, segments: list[Segment]) -> list[Segment]:
         if segments:
             segments = finish_segments(segments, self._request)
-            self._language = segments[-1].language or self._language
+            spoken = [segment.language for segment in segments if segment.final and segment.language]
+            self._language = spoken[-1] if spoken else self._language
         return segments
 
 

@@ -12,6 +12,7 @@ _ASCII_CLOSING = ",.!?;:%)]}"
 
 OPENING_MARKS = _WIDE_OPENING + "\"'¿¡«„([{-"
 CLOSING_MARKS = _WIDE_CLOSING + _ASCII_CLOSING + "\"'…»،؟।"
+SENTENCE_ENDS = tuple(".!?…。！？؟।")
 FRENCH_SPACED_MARKS = "!?;:%»"
 
 is_unspaced = re.compile(f"[{_HAN}{_KANA}{_THAI_LAO_MYANMAR_KHMER}]").match

@@ -12,6 +12,7 @@ from itertools import pairwise
 
 from stapes.errors import ArgumentError
 from stapes.results import Segment, Transcript
+from stapes.text.spacing import SENTENCE_ENDS
 from stapes.writers.display import columns, speaker_name
 from stapes.writers.phrases import Phrase, append_word, narrowed, timed_words
 
@@ -23,7 +24,6 @@ _LONGEST_SHIFT_SECONDS = 0.5
 _EASY_SPEED, _FASTEST_SPEED = 17, 20
 """In columns a second: what a cue is lengthened to where there is room, and what few viewers can follow."""
 _CUES_AHEAD = 3
-_SENTENCE_ENDS = tuple(".!?…。！？؟।")
 _CLAUSE_ENDS = tuple(",;:，；：、،")
 _CLOSERS = "\"'”’»)]）」』 "
 
@@ -192,7 +192,7 @@ def _cut_costs(phrases: Sequence[Phrase]) -> list[float]:
 
 def _cut_cost(phrase: Phrase, following: Phrase) -> float:
     text = phrase.text.rstrip(_CLOSERS)
-    if text.endswith(_SENTENCE_ENDS):
+    if text.endswith(SENTENCE_ENDS):
         return 0.0
     if text.endswith(_CLAUSE_ENDS):
         cost = 0.3

@@ -2,20 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from typing import Final
 
 from stapes.models.zipformer.encoders import FRAMES_PER_SECOND
+from stapes.protocols import STREAMING_ENDPOINT_SILENCE
 from stapes.search.transducer.emissions import Emission
 from stapes.text import spacing
 from stapes.text.vocabulary import Vocabulary
-
-DEFAULT_ENDPOINT_SILENCE: Final = 1.0
 
 
 class Endpoints:
     def __init__(self, vocabulary: Vocabulary, silence: float | None, longest: float, *, live: bool) -> None:
         self._vocabulary = vocabulary
-        self._silence = math.ceil(round((silence or DEFAULT_ENDPOINT_SILENCE) * FRAMES_PER_SECOND, 6))
+        self._silence = math.ceil(round((silence or STREAMING_ENDPOINT_SILENCE) * FRAMES_PER_SECOND, 6))
         self._longest = longest * FRAMES_PER_SECOND
         self._live = live
 
