@@ -99,6 +99,7 @@ def test_a_catalogue_model_keeps_its_languages_licence_and_credit(tmp_path, monk
 def test_another_models_licence_is_its_cards(tmp_path):
     source = shutil.copytree(QUICK_MODEL, tmp_path / "model")
     (source / "README.md").write_text("---\nlicense: other\nlicense_name: house-terms\n---\n")
+    (source / "NOTICE").touch()
     assert export(source, tmp_path / "export", LoadSettings()).licence == "house-terms"
 
 
@@ -166,6 +167,12 @@ def test_only_an_export_is_replaced_and_only_when_asked(copy):
     export(QUICK_MODEL, copy, LoadSettings(), overwrite=True)
     assert (stapes.load(copy).info.family, list(copy.parent.iterdir())) == ("parakeet", [copy])
     assert plain(loaded.transcribe(CLIP.samples, sample_rate=RATE).text) == CLIP.text
+
+
+def test_another_programs_weights_are_not_taken_for_an_export(tmp_path):
+    (tmp_path / WEIGHTS).write_text("mine")
+    with pytest.raises(ArgumentError, match="no part of an export"):
+        export(QUICK_MODEL, tmp_path, LoadSettings(), overwrite=True)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from stapes.loading import DIARIZER_FAMILIES, SPEECH_FAMILIES, family_of
 from stapes.protocols import LoadSettings, Tree
 from stapes.sources.credit import LEGAL_FILE, NOTICE, credit_of, licence_of, write_notices
 from stapes.sources.exports import FILES, Record, is_export
-from stapes.sources.folder import ModelFiles
+from stapes.sources.folder import Folder, ModelFiles
 from stapes.sources.locating import locate
 from stapes.sources.staging import staged
 from stapes.sources.store import TREE, Store
@@ -72,7 +72,9 @@ def _require_replaceable(folder: Path, overwrite: bool) -> None:
         raise ArgumentError(f"an export cannot take the place of {folder}; give the name of a new folder")
     names = sorted(path.name for path in folder.iterdir())
     others = [name for name in names if name not in (*FILES, NOTICE) and not LEGAL_FILE.fullmatch(name)]
-    if others or (names and set(names).isdisjoint(FILES)):
-        raise ArgumentError(f"{folder} holds {(others or names)[0]}, which no export wrote; choose another folder")
+    if others or (names and not is_export(Folder(folder, tuple(names)))):
+        raise ArgumentError(
+            f"{folder} holds {(others or names)[0]}, which is no part of an export; choose another"
+        )
     if names and not overwrite:
         raise ArgumentError(f"{folder} already holds an export; choose another folder, or add --overwrite")

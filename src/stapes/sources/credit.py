@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Final
 
 from stapes._version import __version__
-from stapes.errors import DownloadError
+from stapes.errors import DownloadError, ModelError
 from stapes.sources.catalog import CATALOG
 from stapes.sources.folder import ModelFiles
 from stapes.sources.hub import Snapshot
@@ -61,6 +61,8 @@ def write_notices(folder: Path, files: ModelFiles, licence: str | None, precisio
 
 def _fetched(files: ModelFiles, names: Iterable[str]) -> list[Path]:
     """Those that the model has. Without a network, a model that is already here can still be exported."""
-    with suppress(DownloadError):
-        return files.origin.files([name for name in names if name in files.origin.names])
-    return []
+    found = []
+    for name in set(names).intersection(files.origin.names):
+        with suppress(DownloadError, ModelError):  # Such as for an empty file.
+            found.append(files.origin.file(name))
+    return found

@@ -40,8 +40,7 @@ class Record:
     """The size and checksum of the store's files, by name."""
 
     def write(self, folder: Path) -> None:
-        files = {name: {"bytes": (folder / name).stat().st_size, "xxh3": checksum(folder / name)} for name in FILES[1:]}
-        fields = asdict(self) | {"files": files}
+        fields = asdict(self) | {"files": {name: _describe(folder / name) for name in (TREE, WEIGHTS)}}
         text = json.dumps(fields | {"xxh3": _checksum_of(fields)}, indent=2)
         (folder / RECORD).write_text(text + "\n", encoding="ascii")
 
@@ -65,12 +64,23 @@ def read_export(folder: Path, settings: LoadSettings) -> Tree:
     record = Record.read(folder / RECORD)
     _require_settings(folder, record, settings)
     for name in (TREE, WEIGHTS):
-        file, expected = folder / name, record.files[name]
-        if (size := file.stat().st_size) != expected["bytes"]:
-            raise ModelError(f"{file} has {size} bytes and should have {expected['bytes']}; {_REMEDY}")
-        if checksum(file) != expected["xxh3"]:
-            raise ModelError(f"{file} is damaged, or belongs to another export; {_REMEDY}")
+        _require_intact(folder / name, record.files[name])
     return Store(folder).open()
+
+
+def _require_intact(file: Path, expected: dict[str, Any]) -> None:
+    try:
+        found = _describe(file)
+    except OSError as error:  # As from a failing card.
+        raise ModelError(f"cannot read {file}: {error.strerror}; {_REMEDY}") from error
+    if found["bytes"] != expected["bytes"]:
+        raise ModelError(f"{file} has {found['bytes']} bytes and should have {expected['bytes']}; {_REMEDY}")
+    if found != expected:
+        raise ModelError(f"{file} is damaged, or belongs to another export; {_REMEDY}")
+
+
+def _describe(file: Path) -> dict[str, Any]:
+    return {"bytes": file.stat().st_size, "xxh3": checksum(file)}
 
 
 def _require_settings(folder: Path, record: Record, settings: LoadSettings) -> None:
