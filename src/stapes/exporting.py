@@ -25,7 +25,9 @@ def export(model: str | os.PathLike[str], output: Path, settings: LoadSettings, 
             _require_replaceable(folder, overwrite)  # Minutes may have passed.
     except CannotAccelerateError as error:
         remedy = "" if settings.precision == "float32" else ". If int8 is the cause, add --precision float32"
-        raise ModelError(f"{model} cannot be exported, for it does not run on the engine: {error}{remedy}") from error
+        raise ModelError(
+            f"{model} cannot be exported, because it does not run on the engine: {error}{remedy}"
+        ) from error
     except OSError as error:
         if error.errno is None:  # One of ours, which explains itself.
             raise

@@ -16,6 +16,7 @@ from stapes.cli.saving import write_whole
 from stapes.errors import StorageError
 from stapes.models.zipformer.streaming import ChunkTranscriber
 from stapes.sources import cache
+from stapes.sources.catalog import CATALOG
 
 from support import RATE, ROOT, STAPES, STREAMING_MODEL, clear_clips, clips, plain
 
@@ -204,7 +205,7 @@ def test_models_shows_and_clears_what_is_prepared(stapes, monkeypatch, tmp_path,
             shutil.copytree(entry.folder, tmp_path / "prepared" / entry.folder.name)
     monkeypatch.setenv("STAPES_CACHE", str(tmp_path))
     listed = stapes("models")[1]
-    assert "whisper-base" in listed
+    assert all(f"\n{name} " in listed and f"  {each.repository}\n" in listed for name, each in CATALOG.items())
     assert str(STREAMING_MODEL) in listed
     assert stapes("models", *deletion)[0] == 0
     assert (STREAMING_MODEL / "tokens.txt").exists()

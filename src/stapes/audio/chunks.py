@@ -50,7 +50,7 @@ def as_array(chunk: Chunk) -> NDArray[Any] | bytes:
         given = f"an array of shape {array.shape}" if array.ndim else type(chunk).__name__
         raise AudioError(f"audio must be an array with one or two axes, or 16-bit PCM bytes, not {given}")
     if array.dtype.kind != "f" and (array.dtype.kind, array.itemsize) != ("i", 2):
-        raise AudioError(f"{array.dtype} samples have no one full scale; give int16, or floats within ±1")
+        raise AudioError(f"{array.dtype} samples do not say how loud full scale is; give int16, or floats within ±1")
     return array
 
 
@@ -126,4 +126,4 @@ def _checked(floats: NDArray[Any]) -> NDArray[Any]:
         return floats
     if np.isfinite(peak):
         raise AudioError(f"float samples must lie within ±1, but these reach {peak:.6g}; if 16-bit, divide by 32768")
-    raise AudioError("the audio contains NaN or infinity")
+    raise AudioError("the audio contains NaN or infinity; check the code that made it")

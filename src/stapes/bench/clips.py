@@ -30,7 +30,7 @@ class Clip:
     def read(self) -> Samples:
         samples = read_samples(self.audio) if isinstance(self.audio, Path) else self.audio
         if not len(samples):
-            raise AudioError(f"{self.name} holds no audio to time")
+            raise AudioError(f"{self.name} holds no audio to time; leave it out")
         return samples
 
     def utterance(self) -> Samples:

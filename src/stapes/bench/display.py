@@ -37,10 +37,15 @@ def _sections(report: Report) -> Iterator[str]:
     title = f"Latency of each step{', live' if 'live' in report.comparisons[0][0].speed else ''}"
     yield _section(report, title, ["step", "count", "median", "95th", "99th", "worst", "share"], _step_rows)
     output = "turns" if report.family == "sortformer" else "text"
-    yield _section(report, f"From the end of speech to the final {output}", ["when told", "by the pause"], _delay_rows)
+    yield _section(
+        report,
+        f"From the end of speech to the final {output}",
+        ["caller ends the stream", "stapes hears the pause"],
+        _delay_rows,
+    )
     headings = ["loaded", "first turn" if output == "turns" else "first word", "peak memory"]
     yield _section(report, "A fresh process, from its start", headings, _startup_rows)
-    headings = ["metric", "rate", "substituted", "deleted", "inserted", "stapes less this, 95%"]
+    headings = ["metric", "rate", "substituted", "deleted", "inserted", "stapes minus this, 95% interval"]
     yield _section(report, "Errors", headings, _accuracy_rows)
     yield "".join(printable(note) + "\n" for note in _notes(report, output))
 

@@ -76,7 +76,7 @@ class _Recognizer(StapesEngine):
         from stapes.loading import load
 
         if setup.latency:
-            raise ArgumentError(f"latency is a diarizer's setting, and {setup.model} is not one")
+            raise ArgumentError(f"latency is a diarizer's setting, and {setup.model} is not one; leave it out")
         self._setup = setup
         self._recognizer = load(**_load_arguments(setup))
         super().__init__(self._recognizer.info)
@@ -97,7 +97,7 @@ class _Diarizer(StapesEngine):
         from stapes.loading import load_diarizer
 
         if setup.language or setup.beam_size:
-            raise ArgumentError(f"{setup.model} is a diarizer, which has no language or beam")
+            raise ArgumentError(f"{setup.model} is a diarizer, which has no language or beam; leave those out")
         self._diarizer = load_diarizer(**_load_arguments(setup)).using(latency=setup.latency)
         super().__init__(self._diarizer.info)
 

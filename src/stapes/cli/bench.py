@@ -40,18 +40,25 @@ _threads_option = click.option(
 @click.argument("audio", nargs=-1, type=click.Path(readable=False, path_type=Path))
 @model_options(threads=_threads_option)
 @language_option
-@click.option("--beam-size", type=int, help="The number of hypotheses to keep, in every engine.  [default: 1]")
-@click.option("--latency", type=click.Choice(list(LATENCIES)), help="A diarizer's.  [default: 30s, and 10s when live]")
+@click.option("--beam-size", type=int, help="How many candidate texts each program keeps.  [default: 1]")
 @click.option(
-    "--against", type=click.Choice(PEERS), multiple=True, help="Run this peer or precision too. May be repeated."
+    "--latency",
+    type=click.Choice(list(LATENCIES)),
+    help="How long a diarizer waits for audio.  [default: 30s, and 10s when live]",
 )
-@click.option("--peer-model", metavar="MODEL", help="The peer's own copy of the weights, such as faster-whisper's.")
+@click.option(
+    "--against",
+    type=click.Choice(PEERS),
+    multiple=True,
+    help="Also run this other program or precision; untouched is --no-accelerate. May be repeated.",
+)
+@click.option("--peer-model", metavar="MODEL", help="The other program's own copy of the model.")
 @click.option("--references", type=_FILE, help="JSON Lines, CSV or TSV with `audio` and `text`, for error rates.")
 @click.option("--rounds", type=click.IntRange(1, 1000), default=3, show_default=True, help="Runs of each recording.")
 @click.option("--json", "json_file", type=_FILE, help="Save every figure and transcript.")
 @click.option("--plot", "picture", type=_FILE, help="Save a chart of the speeds, as PNG, SVG or PDF.")
 def bench(audio: tuple[Path, ...], json_file: Path | None, picture: Path | None, **given: Any) -> None:
-    """Measure a model's speed, latency, memory and accuracy here.
+    """Measure a model's speed, memory and accuracy here.
 
     AUDIO is files or folders. Without it, the recordings that --references lists are used, or else two English
     sentences that come with stapes.

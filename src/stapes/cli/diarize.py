@@ -24,7 +24,14 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, type=click.Path(readable=False, path_type=Path))
-@click.option("-f", "--format", type=click.Choice(["table", "rttm", "json"]), default="table", show_default=True)
+@click.option(
+    "-f",
+    "--format",
+    type=click.Choice(["table", "rttm", "json"]),
+    default="table",
+    show_default=True,
+    help="What to print.",
+)
 @click.option(
     "--plot",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -38,9 +45,11 @@ if TYPE_CHECKING:
     type=click.Choice(list(TURN_PRESETS)),
     default="callhome",
     show_default=True,
-    help="NVIDIA's thresholds for turning probabilities into turns.",
+    help="The thresholds that decide where a speaker's turn begins and ends.",
 )
-@click.option("--median-window", default=1, metavar="FRAMES", help="Smooth over this many frames of 80 ms first.")
+@click.option(
+    "--median-window", default=1, metavar="FRAMES", help="First smooth out flicker over this many frames of 80 ms."
+)
 def diarize(inputs: tuple[Path, ...], format: str, plot: Path | None, **given: Any) -> int:
     """Tell who spoke when.
 
@@ -52,7 +61,7 @@ def diarize(inputs: tuple[Path, ...], format: str, plot: Path | None, **given: A
     batch, complaints = plan(inputs)
     several = len(batch) + len(complaints) > 1
     if plot and several:
-        raise click.UsageError("--plot draws one recording at a time")
+        raise click.UsageError("--plot draws one recording at a time; give only one")
     if plot:
         check_plot(plot)
     for complaint in complaints:

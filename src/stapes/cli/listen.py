@@ -33,17 +33,22 @@ _LAG_WORTH_A_WARNING_SECONDS = 10.0
     type=click.Choice(["txt", "json"]),
     default="txt",
     show_default=True,
-    help="json prints one event a line, partial results included.",
+    help="json prints a line for every segment, partial or final.",
 )
 @click.option("--device", help="The microphone's number, or part of its name.")
-@click.option("--sample-rate", type=int, metavar="HZ", help="[default: the microphone's own; 16000 for a pipe]")
+@click.option(
+    "--sample-rate",
+    type=int,
+    metavar="HZ",
+    help="The rate of the audio.  [default: the microphone's own; 16000 for a pipe]",
+)
 @endpoint_option
 @model_options()
 @decoding_options
 def listen(format: str, device: str | None, sample_rate: int | None, **given: Any) -> None:
-    """Transcribe a microphone, or mono 16-bit PCM piped to standard input.
+    """Transcribe a microphone or a pipe, live.
 
-    Ctrl-C prints the last words and stops.
+    A pipe must carry mono 16-bit PCM. Ctrl-C prints the last words and stops.
     """
     decoding = decoding_arguments(given) | {"endpoint_silence": given["endpoint_silence"]}
     recognizer = load_recognizer(given)

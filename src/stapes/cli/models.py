@@ -20,9 +20,11 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option("--clear", is_flag=True, help="Delete every prepared model. The next load of each prepares it again.")
-@click.option("--remove", metavar="MODEL", help="Delete one model's download and prepared forms, but never a folder.")
+@click.option(
+    "--remove", metavar="MODEL", help="Delete one model's download and prepared copies. A folder of yours is kept."
+)
 def models(clear: bool, remove: str | None) -> None:
-    """List the catalogue and what is stored, or free the space."""
+    """List the catalogue and what is stored, or free space."""
     from stapes.sources import cache, hub
 
     downloads, prepared = hub.snapshots(), cache.entries()
@@ -43,7 +45,10 @@ def models(clear: bool, remove: str | None) -> None:
 @click.command()
 @model_options()
 def prepare(**given: Any) -> None:
-    """Download and prepare a model now, so that later it loads at once and offline."""
+    """Download and prepare a model ahead of time.
+
+    It then loads at once, with no network.
+    """
     from stapes.loading import is_diarizer, load, load_diarizer
 
     loader = load_diarizer if is_diarizer(given["model"]) else load
@@ -54,10 +59,10 @@ def prepare(**given: Any) -> None:
 
 def _show_catalog(downloads: Sequence["Snapshot"]) -> None:
     stored = {snapshot.repository for snapshot in downloads}
-    rows = [("NAME", "SIZE", "LICENCE", "FOR")]
+    rows = [("NAME", "SIZE", "LICENCE", "FOR", "REPOSITORY")]
     for listing in CATALOG.values():
         name = listing.name + (" *" if listing.repository in stored else "")
-        rows.append((name, _size(listing.megabytes * 1e6), listing.licence, listing.summary))
+        rows.append((name, _size(listing.megabytes * 1e6), listing.licence, listing.summary, listing.repository))
     _print_table(rows)
 
 
@@ -78,7 +83,9 @@ def _delete(downloads: Sequence["Snapshot"], prepared: Sequence["Entry"]) -> Non
     freed = sum(snapshot.stored_size() for snapshot in downloads) + sum(entry.size for entry in prepared)
     kept = [entry for entry in prepared if not cache.remove(entry.folder)]
     if kept:
-        raise StorageError(f"cannot delete {kept[0].folder}: it is being loaded, or is read-only")
+        raise StorageError(
+            f"cannot delete {kept[0].folder}: it is read-only, or another program is loading it; try again later"
+        )
     for snapshot in downloads:
         hub.remove(snapshot)
     print(f"Freed {_size(freed)}")

@@ -49,7 +49,13 @@ def model_choice(default: str = DEFAULT_MODEL) -> Callable[[Command], Command]:
             help="A name from `stapes models`, a Hugging Face id or a folder.",
         ),
         click.option("--variant", help="One of several models in a folder, such as 160ms or q4."),
-        click.option("--precision", type=click.Choice(["auto", "float32", "int8"]), default="auto", show_default=True),
+        click.option(
+            "--precision",
+            type=click.Choice(["auto", "float32", "int8"]),
+            default="auto",
+            show_default=True,
+            help="int8 is faster, and float32 more exact.",
+        ),
     )
 
 
@@ -59,7 +65,11 @@ def model_options(
     return _together(
         model_choice(default),
         threads,
-        click.option("--accelerate/--no-accelerate", default=True, help="Run the prepared form, or the published one."),
+        click.option(
+            "--accelerate/--no-accelerate",
+            default=True,
+            help="Use stapes's fast engine, or run the model plainly, as a reference.",
+        ),
     )
 
 
@@ -81,7 +91,7 @@ language_option = click.option(
 decoding_options = _together(
     language_option,
     click.option("--translate-to", metavar="LANGUAGE", help="Translate, with Whisper or Canary."),
-    click.option("--beam-size", type=int, help="The number of hypotheses to keep."),
+    click.option("--beam-size", type=int, help="How many candidate texts to keep; more is slower."),
     click.option("--hotword", multiple=True, metavar="PHRASE", help="Favour a phrase. May be repeated."),
     click.option(
         "--hotwords",
@@ -91,14 +101,19 @@ decoding_options = _together(
     ),
     click.option("--speakers", is_flag=True, help="Say who spoke. Each of the next four options implies this."),
     click.option("--diarizer", metavar="MODEL", help=f"The model that tells who spoke.  [default: {DEFAULT_DIARIZER}]"),
-    click.option("--diarizer-precision", type=click.Choice(["float32", "int8"])),
+    click.option(
+        "--diarizer-precision", type=click.Choice(["float32", "int8"]), help="int8 is faster.  [default: float32]"
+    ),
     diarizer_options,
 )
 track_option = click.option(
     "--track", type=_track, metavar="N|LANGUAGE", help="The audio track to read: its number from 0, or its language."
 )
 endpoint_option = click.option(
-    "--endpoint-silence", type=float, metavar="SECONDS", help="The silence that ends an utterance."
+    "--endpoint-silence",
+    type=float,
+    metavar="SECONDS",
+    help="The silence that ends an utterance.  [default: 0.8, or 1 for a streaming Zipformer]",
 )
 
 

@@ -24,7 +24,7 @@ class StandardOutput:
     def __init__(self, formats: Sequence[str], limits: CueLimits, *, several: bool) -> None:
         self._writer_type, self._limits = WRITERS[formats[0]], limits
         if len(formats) > 1 or (several and not self._writer_type.can_be_joined):
-            raise click.UsageError("several formats or subtitle files need --output-dir")
+            raise click.UsageError("several formats or subtitle files need --output-dir, to hold a file for each")
         self._needs_heading = several and not self._writer_type.names_its_file
 
     def write(self, job: Job, transcription: "Transcription", show: Callable[[str], None]) -> None:

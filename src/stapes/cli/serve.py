@@ -38,7 +38,7 @@ def _as_origins(_context: click.Context, _option: click.Parameter, addresses: tu
         found = re.fullmatch(r"\*|([a-z][\w+.-]*://[^/*\s]+)(/.*)?", address.lower())
         if not found:
             raise click.BadParameter(
-                f"an origin is such as https://example.com or http://localhost:3000, not {address!r}"
+                f"give a site such as https://example.com or http://localhost:3000, not {address!r}"
             )
         origins.append(re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", found[1] or "*"))
     return tuple(origins)
@@ -52,20 +52,20 @@ def _as_origins(_context: click.Context, _option: click.Parameter, addresses: tu
     multiple=True,
     metavar="ORIGIN",
     callback=_as_origins,
-    help="Let the web pages of this origin call the server. May be repeated.",
+    help="Let a site, such as https://example.com, call the server from its pages. May be repeated.",
 )
 @click.option("--wyoming", metavar="URI", help="Serve Home Assistant on tcp://HOST:PORT, unix://PATH or stdio://.")
-@click.option("--end-turn", is_flag=True, help="Wyoming: reply at the first pause, without waiting for audio-stop.")
+@click.option("--end-turn", is_flag=True, help="Wyoming: reply when the speaker stops, without waiting for the client.")
 @click.option("--zeroconf", is_flag=True, help="Wyoming: announce the server, so that Home Assistant finds it.")
 @endpoint_option
 @model_options()
 @decoding_options
 @click.option("--max-megabytes", type=_COUNT, default=_LIMITS.upload_megabytes, help="The largest upload.")
 @click.option("--max-minutes", type=_AMOUNT, default=_LIMITS.audio_minutes, help="The longest audio.")
-@click.option("--idle-seconds", type=_AMOUNT, default=_LIMITS.idle_seconds, help="How long a client may stall.")
+@click.option("--idle-seconds", type=_AMOUNT, default=_LIMITS.idle_seconds, help="How long a client may send nothing.")
 @click.option("--max-requests", type=_COUNT, default=_LIMITS.requests, help="How many clients at once.")
 def serve(**given: Any) -> None:
-    """Serve a model to Home Assistant, or to apps made for OpenAI's API.
+    """Serve a model over OpenAI's API or to Home Assistant.
 
     With neither --port nor --wyoming, the port is 8000. If STAPES_API_KEY is set, HTTP clients must send it.
     """

@@ -48,7 +48,7 @@ _LIMITS = CueLimits()
     type=click.Choice(["mix", "separate"]),
     default="mix",
     show_default=True,
-    help="With separate, each channel is decoded alone and is a speaker.",
+    help="Choose separate for a call with one person on each channel.",
 )
 @model_options()
 @decoding_options

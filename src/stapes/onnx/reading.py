@@ -107,7 +107,7 @@ def _follow_links(model: ir.Model, file: Path) -> None:
     real_paths = {}
     for location in {tensor.location for tensor in external.values()}:
         if Path(location).is_absolute() or ".." in Path(location).parts:
-            raise ModelError(f"{file} keeps weights outside its folder, in {location}; use another export")
+            raise ModelError(f"{file} keeps weights outside its folder, in {location}; use other ONNX files")
         real_paths[location] = Path(os.path.realpath(file.parent / location))
     if not real_paths:
         return

@@ -82,14 +82,16 @@ class Session:
         missing = [name for name in inputs if name not in self.inputs]
         missing += [name for name in outputs if name not in self.outputs]
         if missing:
-            raise ModelError(f"{self.name} is not {role}, for it has no {missing[0]}; use the file published as such")
+            raise ModelError(
+                f"{self.name} is not {role}, because it has no {missing[0]}; use the file published as such"
+            )
 
     def size_of(self, name: str, axis: int, default: int | None = None) -> int:
         """The fixed size of an input's axis."""
         shape = self.inputs[name].shape
         size = shape[axis] if axis < len(shape) and isinstance(shape[axis], int) else default
         if not isinstance(size, int):
-            raise ModelError(f"{self.name} does not state the size of {name}; use another export of this model")
+            raise ModelError(f"{self.name} does not state the size of {name}; use other ONNX files")
         if not 0 < size <= _LARGEST_SIZE:
             raise ModelError(f"{self.name} gives {name} the impossible size {size}; get it again")
         return size
@@ -99,9 +101,7 @@ class Session:
         shape = self.outputs[name].shape
         return shape[-1] if shape and isinstance(shape[-1], int) else None
 
-    def _failure(
-        self, error: Exception, verdict: str = "fails when run; use another export of this model"
-    ) -> Exception:
+    def _failure(self, error: Exception, verdict: str = "fails when run; use other ONNX files") -> Exception:
         raise_if_out_of_memory(error, self.name)
         cause = " ".join(str(error).split())[-300:]
         if self._is_ours:

@@ -58,7 +58,7 @@ class Stream:
         if self._finished:
             raise _finished_error()
         if not isinstance(self._transcriber, StreamingGate):
-            raise ArgumentError("only a streaming transducer with no diarizer takes features; use feed with audio")
+            raise ArgumentError("only a streaming Zipformer with no diarizer takes features; use feed with audio")
         try:
             floats = np.ascontiguousarray(frames, np.float32)
         except (TypeError, ValueError) as error:

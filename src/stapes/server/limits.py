@@ -30,7 +30,9 @@ class Limits:
             raise RefusalError(413, "audio_too_long", message)
 
     def idle(self) -> "RefusalError":
-        return RefusalError(408, "idle", f"nothing arrived for {self.idle_seconds:g} s")
+        return RefusalError(
+            408, "idle", f"nothing arrived for {self.idle_seconds:g} s; keep sending, or raise --idle-seconds"
+        )
 
 
 class Admission:

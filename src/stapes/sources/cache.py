@@ -99,7 +99,11 @@ def load_prepared(recipe: Recipe[Opened]) -> Opened:
     except OSError as error:
         raise_if_out_of_memory(error, recipe.sources[0])
         failure = error
-    _log.warning("Cannot write to %s (%s), so the model is prepared on every load", cache_folder(), failure.strerror)
+    _log.warning(
+        "Cannot write to %s (%s), so the model is prepared on every load; set STAPES_CACHE elsewhere",
+        cache_folder(),
+        failure.strerror,
+    )
     for parent in (_MEMORY_FOLDER, None):
         with suppress(OSError), tempfile.TemporaryDirectory(prefix="stapes-", dir=parent) as temporary:
             _build(Path(temporary), recipe)
@@ -185,7 +189,7 @@ def _open(folder: Path, recipe: Recipe[Opened]) -> Opened:
 
 
 def _build(folder: Path, recipe: Recipe[object]) -> None:
-    _log.info("Preparing %s; later loads reuse the result", recipe.sources[0].name)
+    _log.info("Preparing the model from %s, which is done only once", recipe.sources[0].name)
     manifest, store = Manifest.describe(recipe.name, [source.absolute() for source in recipe.sources]), Store(folder)
     replace(manifest, recipe=_UNFINISHED).write(folder)
     _empty(folder)

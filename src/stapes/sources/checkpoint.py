@@ -70,13 +70,17 @@ class Checkpoint:
         """The rows of the first `n_tokens` tokens."""
         rows = self.tensor(f"{name}.weight", None, width)
         if len(rows) < n_tokens:
-            raise ModelError(f"{self._first_file} has {len(rows)} tokens, fewer than its tokenizer.json")
+            raise ModelError(
+                f"{self._first_file} has {len(rows)} tokens, fewer than its tokenizer.json; get both again"
+            )
         return rows[:n_tokens]
 
     def refuse_unread(self, ignore: str | None = None) -> None:
         """A tensor that nobody read may change the result, unless the pattern `ignore` is found in its name."""
         if unread := sorted(name for name in self._unread if not (ignore and re.search(ignore, name))):
-            raise ModelError(f"{self._first_file} has {unread[0]}, which is no part of the model that stapes runs")
+            raise ModelError(
+                f"{self._first_file} has {unread[0]}, which stapes does not know; use a model of the usual design"
+            )
 
 
 def _renamed(name: str, renamings: Mapping[str, str]) -> str:

@@ -23,7 +23,7 @@ INT8_NETWORK = {"sortformer": 0.25, "zipformer": 0.3, "canary": 0.4, "fastconfor
 def require_vector_instructions() -> None:
     """Without them the engine is slower than a published graph on onnxruntime."""
     if instruction_set() == "portable":
-        raise CannotAccelerateError("the fused engine needs AVX2 or NEON")
+        raise CannotAccelerateError("the fast engine needs a processor with AVX2 or NEON")
 
 
 def speech_like(seconds: float, seed: int = 0) -> Samples:

@@ -39,7 +39,7 @@ class CueLimits:
     def __post_init__(self) -> None:
         if not (self.width >= 16 and self.lines >= 1 and self.seconds >= 1):
             given = f"{self.width}, {self.lines} and {self.seconds:g}"
-            raise ArgumentError(f"a cue needs at least 16 columns, 1 line and 1 second, not {given}")
+            raise ArgumentError(f"a subtitle needs at least 16 columns, 1 line and 1 second, not {given}")
 
 
 @dataclass(frozen=True, slots=True)

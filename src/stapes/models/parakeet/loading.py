@@ -58,7 +58,7 @@ class CheckpointRecipe(_ParakeetRecipe):
         if not settings.on_cpu:
             raise ArgumentError("a Parakeet checkpoint runs only on the CPU; use its ONNX files for other providers")
         if settings.precision == "int8":
-            raise ArgumentError(f"this Parakeet cannot be made int8: {reason}")
+            raise ArgumentError(f"this Parakeet cannot be made int8: {reason}; leave out precision")
         model = load_prepared(CheckpointRecipe(replace(self._files, settings=replace(settings, precision="float32"))))
         model.info = replace(model.info, fallback_reason=reason)
         return model
@@ -83,7 +83,7 @@ class GraphRecipe(_ParakeetRecipe):
 
         settings, precision = self._files.settings, "int8" if ".int8." in self._encoder.name else "float32"
         if settings.precision == "int8" and precision != "int8":
-            raise ArgumentError(f"{self._encoder} is float32 and cannot be made int8: {reason}")
+            raise ArgumentError(f"{self._encoder} is float32 and cannot be made int8: {reason}; leave out precision")
         self._check_features()
         vocabulary = read_token_list(self._tokens)
         head, encoder = open_head(self._head, vocabulary, settings), SessionEncoder(self._encoder, settings)
@@ -94,7 +94,7 @@ class GraphRecipe(_ParakeetRecipe):
     def _check_features(self) -> None:
         """sherpa-onnx lays out other NeMo transducers in the same way, and they would give nonsense."""
         if read_metadata(self._encoder).get("normalize_type", "per_feature") != "per_feature":
-            raise ModelError(f"{self._encoder} is a NeMo model but not Parakeet: its features are not normalised alike")
+            raise ModelError(f"{self._encoder} is a NeMo model with other features than Parakeet's; use another model")
 
 
 def _describe(vocabulary: Vocabulary, precision: str, engine: str, reason: str | None = None) -> ModelInfo:

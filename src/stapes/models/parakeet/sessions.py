@@ -25,7 +25,9 @@ class SessionEncoder:
         self.n_mels = self._session.size_of("audio_signal", 1)
         n_frames, self.width = self.encode(np.zeros((2 * SUBSAMPLING, self.n_mels), np.float32)).shape
         if n_frames != 2:
-            raise ModelError(f"{file} is not a FastConformer, which gives a frame for every {SUBSAMPLING} of features")
+            raise ModelError(
+                f"{file} is not Parakeet's encoder, which shortens its input {SUBSAMPLING} times; use other ONNX files"
+            )
 
     def encode(self, mels: Floats, threads: int = 1) -> Floats:
         """The session has its own threads."""

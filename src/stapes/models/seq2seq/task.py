@@ -45,9 +45,9 @@ def check_request(request: Request, info: ModelInfo, abilities: Abilities) -> Ta
     if request.word_times and not info.word_times:
         raise ArgumentError(f"{name} cannot tell when each word was spoken; leave out word_times, or use another model")
     if request.hotwords and not abilities.hotwords:
-        raise ArgumentError(f"{name} takes no hotwords; leave them out, or use a Zipformer or Whisper")
+        raise ArgumentError(f"{name} takes no hotwords; leave them out, or use Parakeet, Whisper or a Zipformer")
     if any(weight is not None for weight in request.hotwords.values()):
-        raise ArgumentError(f"{name} reads hotwords as a prompt and cannot weigh them; give the phrases alone")
+        raise ArgumentError(f"{name} takes no weights for hotwords; give the phrases alone")
     language = request.language
     if language is None and not abilities.detects_language:
         raise ArgumentError(f"{name} cannot detect the language; set language to one of {', '.join(info.languages)}")

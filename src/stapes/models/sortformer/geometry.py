@@ -34,7 +34,9 @@ class Geometry:
             # Stored as a Python integer, since a small NumPy one would overflow.
             object.__setattr__(self, name, check_count(name, getattr(self, name), least, MOST_FRAMES))
         if self.frames_per_step > MOST_FRAMES:
-            raise ArgumentError(f"a step can hold {MOST_FRAMES} frames, but this geometry needs {self.frames_per_step}")
+            raise ArgumentError(
+                f"a step can hold {MOST_FRAMES} frames, but this geometry needs {self.frames_per_step}; make it smaller"
+            )
 
     @property
     def frames_per_step(self) -> int:

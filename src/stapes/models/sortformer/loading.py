@@ -60,6 +60,6 @@ class SortformerRecipe:
         from stapes.models.sortformer.sessions import SessionNetwork
 
         if self._precision != self._published:
-            raise ArgumentError(f"{self._graph} is float32 and cannot run in int8: {reason}")
+            raise ArgumentError(f"{self._graph} is float32 and cannot run in int8: {reason}; leave out precision")
         info = ModelInfo("sortformer", (), self._precision, "onnxruntime", reason, streaming=True)
         return Sortformer(SessionNetwork(self._graph, self._settings), info)

@@ -34,9 +34,9 @@ class SessionNetwork:
         n_frames = -(-len(mels) // MELS_PER_FRAME)
         expected = (1, len(cache) + len(fifo) + n_frames, self.n_speakers), (1, n_frames, self.width)
         if (shapes := (probabilities.shape, embeddings.shape)) != expected:
-            raise ModelError(f"{self._session.name} returns shapes {shapes}, not {expected}; use another export")
+            raise ModelError(f"{self._session.name} returns shapes {shapes}, not {expected}; use other ONNX files")
         if not probabilities.dtype == embeddings.dtype == np.float32:
-            raise ModelError(f"{self._session.name} does not return float32; use another export")
+            raise ModelError(f"{self._session.name} does not return float32; use other ONNX files")
         if not np.isfinite(probabilities).all():
             raise ModelError(f"{self._session.name} returns NaN, so its weights are damaged; get it again")
         return probabilities[0], embeddings[0]

@@ -38,7 +38,7 @@ def load(files: ModelFiles) -> Seq2SeqModel:
     settings = files.settings
     if settings.precision == "int8" and not (settings.accelerate and settings.on_cpu):
         raise ArgumentError(
-            "on onnxruntime Whisper runs in float32; leave out precision, or else accelerate and providers"
+            "with accelerate=False or other providers, Whisper runs only in float32; leave out precision"
         )
     model, reason = load_or_fall_back(choose_recipe(files), settings)
     return replace(model, info=replace(model.info, fallback_reason=reason or model.info.fallback_reason))
@@ -59,8 +59,8 @@ def open_prepared(tree: Tree, settings: LoadSettings) -> Seq2SeqModel:
     else:
         runner, network = "fused", FusedNetwork(tree["network"], config, settings.threads)
     pooled = tree["pooled_frames"] if settings.accelerate else None
-    reason = None if pooled else "pooled padding has not been measured on these weights"
-    engine = f"{runner}, pooled padding" if pooled else f"{runner}, full window"
+    reason = None if pooled else "these weights get the full 30 s window, because a shorter one is untested on them"
+    engine = f"{runner}, short window" if pooled else f"{runner}, full window"
     info = ModelInfo("whisper", prompts.languages, tree["precision"], engine, reason, word_times=True)
     translations = {(language, "en") for language in prompts.languages if language != "en" and not config.is_turbo}
     name = "Whisper large-v3-turbo" if config.is_turbo else "Whisper"
@@ -110,7 +110,7 @@ class WhisperRecipe:
     def fall_back(self, reason: str) -> Seq2SeqModel:
         settings = self._files.settings
         if settings.precision == "int8":
-            raise CannotAccelerateError(f"{self.sources[0]} cannot run in int8: {reason}")
+            raise CannotAccelerateError(f"{self.sources[0]} cannot run in int8: {reason}; leave out precision")
         on_engine = self._form == "int8" and settings.accelerate and settings.on_cpu
         return load_prepared(WhisperRecipe(self._files, "float32" if on_engine else "graphs"))
 

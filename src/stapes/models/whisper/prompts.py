@@ -73,5 +73,5 @@ class Prompts:
 
         ranks = {spell_gpt2_bytes(piece): token for token, piece in enumerate(self.vocabulary.pieces[: self.end])}
         if any(bytes([byte]) not in ranks for byte in range(256)):
-            raise ModelError(f"{self.vocabulary.source} cannot spell hotwords, for it lacks a byte; get it again")
+            raise ModelError(f"{self.vocabulary.source} lacks a byte, so it cannot spell hotwords; get it again")
         return Encoding("whisper", pat_str=r50k_pat_str, mergeable_ranks=ranks, special_tokens={})

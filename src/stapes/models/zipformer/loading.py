@@ -64,7 +64,9 @@ class ZipformerRecipe:
         encoder = SessionEncoder(self._encoder, self._settings)
         precision = {".int8": "int8", ".fp16": "float16"}.get(Path(self._encoder.stem).suffix, "float32")
         if self._settings.precision == "int8" and precision != "int8":
-            raise ArgumentError(f"{self._encoder} is {precision} and cannot be made int8: {reason}")
+            raise ArgumentError(
+                f"{self._encoder} is {precision} and cannot be made int8: {reason}; leave out precision"
+            )
         recipe = HeadRecipe(self._decoder, self._joiner, self._settings, int8=precision == "int8")
         # The search runs on the CPU wherever the encoder does.
         head, head_reason = load_or_fall_back(recipe, replace(self._settings, providers=LoadSettings().providers))

@@ -29,9 +29,11 @@ class SessionEncoder:
         self._features, *self._other_inputs = self.session.inputs.values()
         self._output = next(iter(self.session.outputs.values()))
         if self._features.shape[2:] != (KALDI.n_mels,) or self.session.metadata.get("feature") == "whisper":
-            raise ModelError(f"{file} is not a Zipformer encoder for {KALDI.n_mels} Kaldi features")
+            raise ModelError(
+                f"{file} is not a Zipformer encoder for {KALDI.n_mels} Kaldi features; use other ONNX files"
+            )
         if self._output.dtype != np.float32:
-            raise ModelError(f"{file} returns {self._output.dtype}, not float32; use another export")
+            raise ModelError(f"{file} returns {self._output.dtype}, not float32; use other ONNX files")
         if sum(math.prod(_one_row(port)) for port in self._other_inputs) > _LARGEST_STATE:
             raise ModelError(f"{file} declares an impossibly large state; export it again")
         self.chunking = self._read_chunking() if len(self._other_inputs) != 1 else None
@@ -100,7 +102,9 @@ def open_head(decoder_file: Path, joiner_file: Path, settings: LoadSettings) -> 
     """A head that runs the decoder's and joiner's graphs."""
     decoder, joiner = Session(decoder_file, settings), Session(joiner_file, settings)
     if len(decoder.inputs) != 1 or len(joiner.inputs) != 2:
-        raise ModelError(f"{decoder_file} and {joiner_file.name} are not a transducer's decoder and joiner")
+        raise ModelError(
+            f"{decoder_file} and {joiner_file.name} are not a Zipformer's decoder and joiner; get them again"
+        )
     (tokens,) = decoder.inputs.values()
     context_size, n_tokens = _number(decoder, "context_size"), _number(decoder, "vocab_size")
 
