@@ -75,8 +75,6 @@ def _require_replaceable(folder: Path, overwrite: bool) -> None:
     names = sorted(path.name for path in folder.iterdir())
     others = [name for name in names if name not in (*FILES, NOTICE) and not LEGAL_FILE.fullmatch(name)]
     if others or (names and not is_export(Folder(folder, tuple(names)))):
-        raise ArgumentError(
-            f"{folder} holds {(others or names)[0]}, which is no part of an export; choose another"
-        )
+        raise ArgumentError(f"{folder} holds {(others or names)[0]}, which is no part of an export; choose another")
     if names and not overwrite:
         raise ArgumentError(f"{folder} already holds an export; choose another folder, or add --overwrite")

@@ -4,7 +4,7 @@ import platform
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
@@ -25,7 +25,9 @@ class Machine:
 
     @classmethod
     def current(cls) -> Self:
-        versions = {"stapes": __version__, "Python": platform.python_version(), "onnxruntime": version("onnxruntime")}
+        versions = {"stapes": __version__, "Python": platform.python_version()}
+        with suppress(PackageNotFoundError):  # An export runs without it.
+            versions["onnxruntime"] = version("onnxruntime")
         return cls(
             _cpu_name(), usable_cores(), instruction_set(), f"{platform.system()} {platform.machine()}", versions
         )
