@@ -35,10 +35,12 @@ def test_a_mark_alone_is_invented():
 
 
 @pytest.mark.parametrize(
-    ("word", "logprob", "sure"), [("▁Six", -0.5, True), ("▁Six", -1.2, False), ("▁you", -0.5, False)]
+    ("language", "first", "sure", "invented"),
+    [(0.4, -2.0, False, True), (0.4, -1.0, True, False), (0.95, -2.0, True, False)],
 )
-def test_a_model_that_cannot_tell_silence_is_never_sure_of_a_stock_phrase(word, logprob, sure):
-    assert is_sure(text([0], logprob), Signs(None, 0), Vocabulary([word])) == sure
+def test_without_a_no_speech_token_a_guessed_phrase_needs_a_clear_language(language, first, sure, invented):
+    found, signs = Hypothesis((0, 1), (first, 0.0)), Signs(0, 0, language)
+    assert (is_sure(found, signs), is_invented(found, signs, Vocabulary(["▁Vielen", "▁Dank"]))) == (sure, invented)
 
 
 @pytest.mark.parametrize(

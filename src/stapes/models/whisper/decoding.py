@@ -127,9 +127,9 @@ class WhisperDecoding:
         ]
 
     def _signs(self, after_start: Floats, after_prompt: Floats) -> Signs:
-        prompts = self._prompts
-        no_speech = None if self._model.network.config.is_turbo else softmax(after_start)[prompts.no_speech]
-        return Signs(no_speech, softmax(after_prompt)[prompts.descriptions].sum())
+        prompts, first = self._prompts, softmax(after_start)
+        language = first[prompts.language_tokens].max() if self._model.network.config.is_turbo else None
+        return Signs(first[prompts.no_speech], softmax(after_prompt)[prompts.descriptions].sum(), language)
 
     def _rules(self, prompt_length: int, piece: Piece) -> Rules:
         seconds = piece.seconds
@@ -153,7 +153,7 @@ class WhisperDecoding:
         segment = segment_of(spoken, self._prompts.vocabulary, audio.piece, starts[kept], ends[kept])
         return Recognition(
             replace(segment, language=language.code),
-            sure=is_sure(found, text.signs, self._prompts.vocabulary),
+            sure=is_sure(found, text.signs),
             stumbled=stumbled(found),
             translated=self._translates(language),
             languages=language.probabilities,

@@ -7,8 +7,8 @@ from stapes.search.seq2seq.search import Hypothesis
 from stapes.text.segments import decode_text
 from stapes.text.vocabulary import Vocabulary
 
-_EVEN, _LIKELY, _VERY_LIKELY = 0.5, 0.6, 0.7
-_LOST_LOGPROB, _GUESSED_LOGPROB = -1.0, -1.7
+_EVEN, _LIKELY, _VERY_LIKELY, _CLEAR = 0.5, 0.6, 0.7, 0.8
+_LOST_LOGPROB, _GUESSED_FIRST_LOGPROB, _GUESSED_LOGPROB = -1.0, -1.4, -1.7
 _PHRASE_TOKENS = 8
 # Whisper learnt these from the ends of videos, and writes them for noise with confidence.
 _STOCK_PHRASES = {b"you", b"thankyou", b"thankyouverymuch", b"thanksforwatching", b"thankyouforwatching"}
@@ -19,24 +19,24 @@ _RESPELLING_BYTES, _RESPELLING_SHARE = 4, 0.05  # How much shorter other spellin
 
 @dataclass(frozen=True, slots=True)
 class Signs:
-    """Two probabilities from before the first word."""
+    """Probabilities from before the first word."""
 
-    no_speech: float | None
-    """None from a model that cannot tell."""
+    no_speech: float
     description: float
     """Of opening a note such as "[Music]". Those are suppressed, so the model has to write words in their place."""
+    language: float | None = None
+    """Of the likeliest language, from a model that never writes the no-speech token. Noise has no clear language."""
 
     @property
     def no_words(self) -> float:
-        return 1 - (1 - (self.no_speech or 0)) * (1 - self.description)
+        return self.no_speech + (1 - self.no_speech) * self.description
 
 
-def is_sure(found: Hypothesis, signs: Signs, vocabulary: Vocabulary) -> bool:
+def is_sure(found: Hypothesis, signs: Signs) -> bool:
     """Whether Whisper heard someone speak. It is never sure of a single word's spelling, so that counts for little."""
-    if signs.no_speech is None:
-        stock = _letters(decode_text(vocabulary, found.tokens)) in _STOCK_PHRASES
-        return not stock and found.mean_logprob > _LOST_LOGPROB
-    return bool(signs.no_words < _EVEN and found.mean_logprob > _GUESSED_LOGPROB)
+    return bool(
+        signs.no_words < _EVEN and not _began_with_a_guess(found, signs) and found.mean_logprob > _GUESSED_LOGPROB
+    )
 
 
 def is_invented(found: Hypothesis, signs: Signs, vocabulary: Vocabulary) -> bool:
@@ -44,9 +44,14 @@ def is_invented(found: Hypothesis, signs: Signs, vocabulary: Vocabulary) -> bool
     letters = _letters(decode_text(vocabulary, found.tokens))
     if not letters or (signs.no_words > _LIKELY and letters in _STOCK_PHRASES):
         return True
-    is_phrase = len(found.tokens) <= _PHRASE_TOKENS
-    doubted = signs.no_words > _VERY_LIKELY if is_phrase else (signs.no_speech or 0) > _LIKELY
-    return doubted and found.mean_logprob <= _LOST_LOGPROB
+    if len(found.tokens) > _PHRASE_TOKENS:
+        return signs.no_speech > _LIKELY and found.mean_logprob <= _LOST_LOGPROB
+    return _began_with_a_guess(found, signs) or (signs.no_words > _VERY_LIKELY and found.mean_logprob <= _LOST_LOGPROB)
+
+
+def _began_with_a_guess(found: Hypothesis, signs: Signs) -> bool:
+    """Only the first token tells, for a stock phrase of any language is certain once it has begun."""
+    return signs.language is not None and signs.language < _CLEAR and found.logprobs[0] <= _GUESSED_FIRST_LOGPROB
 
 
 def prompt_did_harm(prompted: Hypothesis, plain: Hypothesis, hotwords: Sequence[str], vocabulary: Vocabulary) -> bool:
