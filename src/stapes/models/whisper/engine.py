@@ -32,7 +32,7 @@ class FrontEnd:
 class FusedNetwork:
     """Made from the tree of `prepare.write_network`."""
 
-    most_pieces = 8  # Their keys and values already outweigh the weights that they share.
+    most_pieces = 4  # Each holds its keys and values. With eight, whisper-base is 5% faster and a tenth larger.
 
     def __init__(self, tree: Tree, config: Config, threads: int) -> None:
         self.config = config
