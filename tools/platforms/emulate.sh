@@ -18,6 +18,7 @@ fused_exactness=(
     tests/models/zipformer/test_fused.py::test_chunks_that_share_a_pass_get_the_same_bits
     tests/models/fastconformer/test_encoder.py::test_it_equals_transformers
     tests/models/fastconformer/test_encoder.py::test_threads_change_nothing
+    tests/models/parakeet/test_checkpoints.py::test_float32_gives_transformers_tokens
 )
 arm=$root/build/arm
 system=$arm/system
