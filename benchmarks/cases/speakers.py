@@ -31,7 +31,7 @@ def sortformer() -> Figures:
     for precision, at_least, whole, network in zip(("float32", "int8"), (1.4, 3.5), wholes, networks, strict=True):
         yield speedup(precision, whole, published, "published graph", at_least)
         detail = f"{(whole - network) * 1e3:.2f} ms"
-        yield Figure(f"{precision}, outside the network", 100 * (1 - network / whole), "%", at_most=2, detail=detail)
+        yield Figure(f"{precision}, outside the network", 100 * (1 - network / whole), "%", at_most=1, detail=detail)
 
 
 @case
