@@ -194,8 +194,8 @@ def test_a_setting_that_would_change_the_result_is_refused_by_name(copy, model, 
 @pytest.mark.parametrize(
     ("model", "name", "complaint"),
     [
-        (CANARY, "model.decoder.proj.weight", r"decoder\.proj\.weight, which is no part"),
-        (FINE_TUNED, "model.decoder.layers.1.self_attn.q_proj.bias", r"q_proj\.bias, which is no part"),
+        (CANARY, "model.decoder.proj.weight", r"has decoder\.proj\.weight"),
+        (FINE_TUNED, "model.decoder.layers.1.self_attn.q_proj.bias", r"has decoder.*q_proj\.bias"),
         (COHERE, "model.decoder.norm.weight", r"a second decoder\.norm\.weight"),
     ],
 )
