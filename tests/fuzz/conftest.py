@@ -16,6 +16,7 @@ from support import MINIATURES, RATE, clips
 
 HEADROOM = 2 << 30
 FAMILIES = ["zipformer-streaming", "zipformer-offline", "parakeet-tdt", "canary", "cohere", "whisper", "sortformer"]
+FAMILIES += ["canary-checkpoint", "cohere-fine-tuned"]
 
 
 @pytest.fixture
