@@ -65,7 +65,7 @@ def test_another_nemo_transducer_is_refused_and_not_misheard(exports, tmp_path):
     encoder = onnx.load(file)
     onnx.helper.set_model_props(encoder, {"normalize_type": ""})
     onnx.save(encoder, file)
-    with pytest.raises(ModelError, match="not Parakeet"):
+    with pytest.raises(ModelError, match="other features"):
         stapes.load(file.parent)
 
 

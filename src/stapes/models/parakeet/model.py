@@ -30,7 +30,7 @@ MOST_SYMBOLS: Final = 10
 """Tokens on one frame, unless the model says otherwise."""
 
 _HOTWORD_WEIGHT = 2.0  # It is surer of its tokens than a Zipformer, even when they are wrong.
-_LONE_WORD_CONFIDENCE = 0.65
+_LONE_WORD_SECONDS, _LONE_WORD_CONFIDENCE = 1.0, 0.65
 _MURMUR = re.compile("[aouhm-]+|yeah|yep|okay|right|sure|so|well")
 _V3_TOKENS = 8193
 _V3_LANGUAGES = "bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk"
@@ -100,11 +100,12 @@ class ParakeetDecoding:
             self._advance(search, self._encode(features.mels, self.threads))
         emissions, clock = features.in_mel_frames(search.best()), FrameClock(MELS_PER_SECOND, 0, piece.seconds)
         segment = segment_of(SegmentBuilder(self._vocabulary), emissions, clock, final=True)
-        return Recognition(segment, sure=_is_lone_word(segment.words) or None)
+        return Recognition(segment, sure=_is_lone_word(segment.words, piece) or None)
 
 
-def _is_lone_word(words: Sequence[Word]) -> bool:
+def _is_lone_word(words: Sequence[Word], piece: Piece) -> bool:
     """A word alone is seldom confident, but what the model makes of a short noise is a listener's murmur."""
-    if len(words) != 1 or words[0].confidence < _LONE_WORD_CONFIDENCE:
+    seconds_of_sound = piece.seconds - sum(end - start for start, end in piece.pauses)
+    if len(words) != 1 or seconds_of_sound > _LONE_WORD_SECONDS or words[0].confidence < _LONE_WORD_CONFIDENCE:
         return False
     return not _MURMUR.fullmatch(words[0].text.lower().strip(".,!?"))
