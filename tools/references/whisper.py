@@ -16,7 +16,6 @@ MODEL = "openai/whisper-tiny"
 REVISION = "169d4a4341b33bc18d8881c4b69c2e104e1cc0af"
 DATA = Path(__file__).parents[2] / "tests/data"
 HOTWORDS = ["Zürich", "stapes"]
-KEPT_FRAMES = slice(None, None, 100)
 KEPT_TOKENS = slice(None, 50_364, 50)
 
 processor = WhisperProcessor.from_pretrained(MODEL, revision=REVISION)
@@ -46,8 +45,7 @@ def generate(heard, **arguments):
 def arrays(heard, tokens):
     sequence = torch.tensor([[*tokenizer.convert_tokens_to_ids(["<|startoftranscript|>"]), *tokens]])
     output = model(heard.input_features, decoder_input_ids=sequence)
-    keys = model.model.decoder.layers[-1].encoder_attn.k_proj(output.encoder_last_hidden_state[0])
-    return {"tokens": sequence[0], "keys": keys[KEPT_FRAMES], "logits": output.logits[0, :, KEPT_TOKENS]}
+    return {"tokens": sequence[0], "logits": output.logits[0, :, KEPT_TOKENS]}
 
 
 @torch.no_grad()
