@@ -1,4 +1,4 @@
-"""The project's own measurements; docs/benchmarking.md tells how to run them."""
+"""The project's own measurements; CONTRIBUTING.md tells how to run them."""
 
 import os
 import sys

@@ -7,14 +7,28 @@ import click
 import pytest
 
 import stapes
+from stapes.audio import microphone
 from stapes.cli import stapes as command_line
 from stapes.sources.catalog import CATALOG
 
-from support import MINIATURES, ROOT, STREAMING_MODEL, clips, plain
+from support import MINIATURES, RATE, ROOT, STREAMING_MODEL, clips, plain
 
 CLIP = clips()[0]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
-SMALL_MODELS = {"whisper": "whisper-tiny", "zipformer": STREAMING_MODEL, "canary": MINIATURES / "canary"}
+SMALL_MODELS = {"whisper": "whisper-tiny", "zipformer": STREAMING_MODEL}
+
+
+class Microphone:
+    """It hears one clip at 48 kHz, in chunks of half a second."""
+
+    sample_rate = 3 * RATE
+
+    def __iter__(self):
+        samples, step = CLIP.samples.repeat(3), self.sample_rate // 2
+        return (samples[start : start + step] for start in range(0, len(samples), step))
+
+    def close(self):
+        pass
 
 
 def text_of(page):
@@ -39,12 +53,12 @@ def test_the_python_runs(page, tmp_path, monkeypatch, capsys):
     load, load_diarizer = stapes.load, stapes.load_diarizer
     monkeypatch.setattr(stapes, "load", lambda name, **_: load(SMALL_MODELS[CATALOG[name].family], threads=1))
     monkeypatch.setattr(stapes, "load_diarizer", lambda name: load_diarizer(MINIATURES / CATALOG[name].family))
+    monkeypatch.setattr(microphone, "Microphone", Microphone)
     monkeypatch.chdir(tmp_path)
     for name in ("talk.mp3", "meeting.wav"):
         shutil.copy(CLIP.path, name)
-    names = {"stapes": stapes, "samples": CLIP.samples, "microphone": [CLIP.samples.repeat(3)]}
     code = "\n".join(blocks(page, "python"))
-    exec(code, names)
+    exec(code, {})
     assert ("turn on the light" in plain(capsys.readouterr().out)) == ("print(" in code)
 
 
@@ -68,4 +82,5 @@ def test_every_link_leads_somewhere(page):
 def test_the_readme_lists_every_page_and_the_models_page_every_model():
     readme, models = text_of(ROOT / "README.md"), text_of(ROOT / "docs/models.md")
     assert [page.name for page in ROOT.glob("docs/*.md") if f"](docs/{page.name}) |" not in readme] == []
-    assert [name for name in CATALOG if f"| `{name}` |" not in models] == []
+    for name, listing in CATALOG.items():
+        assert re.search(rf"\| `{name}` \|.*\| `{listing.repository}` \|", models), name
