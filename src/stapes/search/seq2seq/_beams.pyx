@@ -86,7 +86,7 @@ cdef class Beams:
         """Choose the next tokens from `[width, vocabulary]` logits, or one row at first. Return whether to go on."""
         cdef Py_ssize_t n_rows = self.width if self.n_steps else 1
         if scores.shape[0] != n_rows or scores.shape[1] != self.scorer.n_vocabulary:
-            raise ModelError(f"the decoder gave {scores.shape[0]} rows of {scores.shape[1]} scores; use another export")
+            raise ModelError(f"the decoder gave {scores.shape[0]} rows of {scores.shape[1]} scores; use other files")
         if self.n_steps == self.max_tokens:
             return False
         cdef bint goes_on
@@ -173,7 +173,7 @@ cdef class Beams:
                 offer(&survivors, <float>self._key(row, self.candidate_gains[candidate]), <int32_t>candidate)
         if survivors.count == 0:
             with gil:
-                raise ArgumentError("the options forbid every token; let score_filter and the gates allow an end")
+                raise ArgumentError("the options forbid every token; relax them, so that the text can end")
         self.count = survivors.count
         return 0
 
