@@ -19,6 +19,8 @@ fused_exactness=(
     tests/models/fastconformer/test_encoder.py::test_it_equals_transformers
     tests/models/fastconformer/test_encoder.py::test_threads_change_nothing
     tests/models/parakeet/test_checkpoints.py::test_float32_gives_transformers_tokens
+    tests/models/transformer/test_encoder.py
+    tests/models/transformer/test_decoder.py::test_a_shortlist_is_exact_for_the_likely_tokens_and_near_for_the_rest
 )
 arm=$root/build/arm
 system=$arm/system
