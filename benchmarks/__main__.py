@@ -24,7 +24,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.argument("names", nargs=-1, type=click.Choice(list(CASES)), metavar="[CASE]...")
 @click.option("--list", "only_list", is_flag=True, help="Describe the cases.")
 @click.option("--json", "json_file", type=_FILE, help="Save the figures. Other cases already in the file stay.")
-@click.option("--chart", type=_FILE, help="Draw the speeds relative to the peers, from all that --json holds.")
+@click.option("--chart", type=_FILE, help="Draw error rate against speed, from all that --json holds.")
 def main(names: tuple[str, ...], only_list: bool, json_file: Path | None, chart: Path | None) -> None:
     """Run the named cases, or all but the slow ones. The status is 1 if one could not run; a miss is only marked."""
     if only_list:

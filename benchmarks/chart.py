@@ -1,61 +1,56 @@
-"""The README's chart: each family's speed relative to its peer."""
+"""The README's chart: error rate against speed, for stapes and its peers on the same models and utterances."""
 
 from pathlib import Path
 from typing import Any
 
-from matplotlib.patches import Patch
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FixedLocator, NullLocator, StrMethodFormatter
 
-from stapes.bench.plot import OURS, THEIRS, draw_bars
+from stapes.bench.plot import OURS, THEIRS
 from stapes.writers.pictures import new_picture, save_picture
 
-_RANDOM = "#8fb8dc"
-_LOSS = "#c8553d"
-# The peer, then each bar's label, case, figure and whether its weights are trained.
-_BARS = {
-    "faster-whisper": [
-        ("Whisper-base, short clips", "whisper-clips", "file", True),
-        ("Whisper-base, 10 minutes", "whisper-long", "file", True),
-        ("Whisper-base, meetings", "whisper-meetings", "file", True),
-    ],
-    "sherpa-onnx": [
-        ("Zipformer 3.3 M, live", "zipformer-trained", "live", True),
-        ("Zipformer 66 M, live", "zipformer-streaming", "live", False),
-        ("X-ASR, live", "zipformer-xasr", "live", False),
-        ("Zipformer, offline", "zipformer-offline", "file", False),
-    ],
-    "onnx-asr": [("Canary, float32", "canary", "float32", False), ("Canary, int8", "canary", "int8", False)],
-    "onnxruntime": [
-        ("Sortformer, float32", "sortformer", "float32", False),
-        ("Sortformer, int8", "sortformer", "int8", False),
-        ("Cohere, decoder step", "cohere", "step on 10 s", False),
-    ],
+# Each model, with the cases that measure it and the prefix of their figures.
+_MODELS = {
+    "Parakeet": [("parakeet-clips", "")],
+    "whisper-base": [("whisper-openvino", "utterances: "), ("whisper-clips", "")],
+    "Zipformer 3.3 M": [("zipformer-trained", "")],
 }
+_PEER_NAMES = {"openvino-genai": "OpenVINO"}
+
+
+def _points(saved: dict[str, Any], cases: list[tuple[str, str]]) -> dict[str, tuple[float, float]]:
+    """Each engine's speed and error rate, from the first case that has them."""
+    points: dict[str, tuple[float, float]] = {}
+    for case, prefix in cases:
+        values = {figure["name"].removeprefix(prefix): figure["value"] for figure in saved["cases"].get(case, [])}
+        for engine in [name.removeprefix("speed of ") for name in values if name.startswith("speed of ")]:
+            points.setdefault(engine, (values[f"speed of {engine}"], values[f"WER of {engine}"]))
+    return points
 
 
 def draw_chart(saved: dict[str, Any], path: Path) -> None:
-    """Draw those bars whose cases are in `saved`, which is what the runner writes as JSON."""
-    values = {(case, figure["name"]): figure["value"] for case, figures in saved["cases"].items() for figure in figures}
-    groups = {
-        peer: found
-        for peer, bars in _BARS.items()
-        if (found := [(label, values[case, name], real) for label, case, name, real in bars if (case, name) in values])
-    }
-    if not groups:
+    """Draw those models whose cases are in `saved`, which is what the runner writes as JSON."""
+    models = {model: points for model, cases in _MODELS.items() if (points := _points(saved, cases))}
+    if not models:
         raise SystemExit("none of the cases that have run is part of the chart")
-    heights = [len(bars) for bars in groups.values()]
-    picture = new_picture(height=1.4 + 0.3 * sum(heights) + 0.35 * len(heights))
-    panels = picture.subplots(len(groups), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
-    for panel, (peer, bars) in zip(panels, groups.items(), strict=True):
-        labels, ratios, _ = map(list, zip(*bars, strict=True))
-        draw_bars(panel, labels, ratios, [_LOSS if ratio < 1 else OURS if real else _RANDOM for _, ratio, real in bars])
-        panel.set_ylim(len(bars) - 0.5, -0.5)
-        title = "the published graph in onnxruntime" if peer == "onnxruntime" else peer
-        panel.set_title(f"against {title}", loc="left", fontsize=10, fontweight="bold", pad=3)
-        panel.spines["bottom"].set(visible=panel is panels[-1], color=THEIRS)
-        panel.tick_params(bottom=panel is panels[-1])
+    picture = new_picture(height=3.8)
+    panel = picture.subplots()
+    for model, points in models.items():
+        ours = points.pop("stapes")
+        panel.scatter(*ours, s=90, color=OURS, zorder=3)
+        panel.annotate(model, ours, (9, 0), textcoords="offset points", va="center", color=OURS, fontweight="bold")
+        for rank, (peer, point) in enumerate(sorted(points.items(), key=lambda item: item[1][1], reverse=True)):
+            panel.plot(*zip(point, ours, strict=True), color=THEIRS, linewidth=0.8)
+            panel.scatter(*point, s=45, color=THEIRS, zorder=3)
+            name, shift = _PEER_NAMES.get(peer, peer), (0, -14 if rank else 7)
+            panel.annotate(name, point, shift, textcoords="offset points", ha="center", fontsize=9, color="#555")
     machine = saved["machine"]
-    panels[-1].set_xlabel(f"One thread of {machine['cpu']} ({machine['instruction_set']}); the dashed line is the peer")
-    picture.suptitle("How many times as fast stapes is", fontweight="bold")
-    kinds = [Patch(color=OURS, label="trained weights"), Patch(color=_RANDOM, label="full size, random weights")]
-    picture.legend(handles=kinds, loc="outside lower center", ncols=2, frameon=False)
+    panel.set(xscale="log", xlim=(9, 1800), ylim=(0, 23), ylabel="Words wrong, %")
+    panel.set_xlabel(f"Times faster than real time, on one core of an {machine['cpu']} ({machine['instruction_set']})")
+    panel.xaxis.set(major_locator=FixedLocator([10, 20, 50, 100, 200, 500, 1000]), minor_locator=NullLocator())
+    panel.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    panel.spines[["top", "right"]].set_visible(False)
+    panel.set_title("Errors against speed on 82 utterances of read English", loc="left", fontweight="bold")
+    keys = [Line2D([], [], marker="o", linestyle="", color=color) for color in (OURS, THEIRS)]
+    panel.legend(keys, ["stapes", "the same model on a peer"], loc="upper left", frameon=False)
     save_picture(picture, path)

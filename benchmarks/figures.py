@@ -71,5 +71,10 @@ def error_rates(results: Sequence[Result], prefix: str = "") -> Figures:
             yield Figure(f"{prefix}{errors.metric} of {result.label}", 100 * errors.rate, "%", detail=detail)
 
 
+def speeds(results: Sequence[Result], prefix: str = "") -> Figures:
+    for result in results:
+        yield Figure(f"{prefix}speed of {result.label}", 1 / result.speed["file"].real_time_factor, "x real time")
+
+
 def _named(peer: Result) -> str:
     return f"{'published graph' if peer.label == 'untouched' else f'{peer.label} {peer.version}'} {peer.precision}"

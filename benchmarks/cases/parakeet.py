@@ -15,7 +15,7 @@ import numpy as np
 
 import stapes
 from benchmarks.data import joined, public, read_speech, recordings, standin
-from benchmarks.figures import Figure, Figures, beside, case, error_rates, lead, slow_case, speedup
+from benchmarks.figures import Figure, Figures, beside, case, error_rates, lead, slow_case, speeds, speedup
 from stapes.bench.clips import Clip
 from stapes.bench.comparison import Plan, compare
 from stapes.bench.report import Result
@@ -41,6 +41,7 @@ def parakeet_clips() -> Figures:
     """82 utterances of read English."""
     ours, *peers = results = compare(with_peers(), recordings("english"), ONCE)
     yield lead("file", ours, fastest(peers), at_least=2.5)
+    yield from speeds(results)
     yield from error_rates(results)
     for stage, steps in ours.steps.items():
         yield Figure(f"share of {stage}", 100 * steps.share, "%")

@@ -8,7 +8,7 @@ import sherpa_onnx
 
 import stapes
 from benchmarks.data import read_speech, recordings, standin, trained_zipformer
-from benchmarks.figures import Figure, Figures, beside, case, error_rates, lead, peak_memory, speedup
+from benchmarks.figures import Figure, Figures, beside, case, error_rates, lead, peak_memory, speeds, speedup
 from stapes.bench.clips import Clip
 from stapes.bench.comparison import Plan, compare
 from stapes.bench.report import Result
@@ -45,6 +45,7 @@ def zipformer_trained() -> Figures:
     clips = recordings("english")
     results = compare([ours, peer], clips, replace(FILE_AND_LIVE, rounds=1))
     yield from _file_and_live(*results, at_least=3)
+    yield from speeds(results)
     yield from error_rates(results)
     others = [replace(ours, label="the untouched graph", accelerate=False), replace(ours, label="beam 4", beam_size=4)]
     yield from list(error_rates(compare([ours, *others], clips, Plan(rounds=1))))[1:]

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.data import converted_whisper, exported_whisper, joined, meeting, public, recordings
-from benchmarks.figures import Figure, Figures, beside, case, error_rates, lead, slow_case
+from benchmarks.figures import Figure, Figures, beside, case, error_rates, lead, slow_case, speeds
 from stapes.bench.clips import Clip
 from stapes.bench.comparison import Plan, compare
 from stapes.bench.setups import UNTOUCHED, Setup
@@ -27,6 +27,7 @@ def whisper_clips() -> Figures:
     """82 utterances of read English."""
     ours, peer = results = compare(both(), recordings("english"), replace(ONCE, startup=True))
     yield lead("file", ours, peer, at_least=4)
+    yield from speeds(results)
     yield from error_rates(results)
     detail = f"faster-whisper {peer.startup.peak_megabytes:.0f} MB"
     yield Figure("peak memory", ours.startup.peak_megabytes, "MB", at_most=213, detail=detail)
@@ -76,6 +77,7 @@ def _beside_openvino(
     for name, audio, target in zip(("utterances", "joined"), (clips, [joined(clips)]), at_least, strict=True):
         results = compare(setups, audio, ONCE)
         yield lead(prefix + name, *results, at_least=target)
+        yield from speeds(results, f"{prefix}{name}: ")
         yield from error_rates(results, f"{prefix}{name}: ")
 
 
