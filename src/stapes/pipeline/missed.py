@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from stapes.audio.speech import FRAMES_PER_SECOND, Activity, best_dip, frames_in, runs_of
-from stapes.audio.voice import PROBABLE
+from stapes.audio.voice import LIKELY, PROBABLE
 from stapes.protocols import Recognition
 from stapes.results import Word
 from stapes.text.spans import is_timed
@@ -43,7 +43,8 @@ def choose_cuts(found: Recognition, activity: Activity) -> list[int]:
         return _around_missed_speech(words, activity)
     too_few = activity.seconds_of_sound - _SLOW_LETTER * _count_letters(words) >= _LEAST_MISSED
     cuts = _halve(activity) if too_few else []
-    return cuts if cuts and activity.has_voice(PROBABLE) else []
+    # Without any word, the detector alone must be as sure as the gate would ask, or noise would get many tries at it.
+    return cuts if cuts and activity.has_voice(PROBABLE if words else LIKELY) else []
 
 
 def recovers_speech(before: Sequence[Word], after: Sequence[Word]) -> bool:
