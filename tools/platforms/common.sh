@@ -22,7 +22,7 @@ need_packages() {
 
 need_build_tools() {
     [ -d "$tools" ] || python3 -m venv "$tools"
-    "$tools/bin/pip" install -q build cmake cython ninja scikit-build-core uv
+    "$tools/bin/pip" install -q auditwheel build cmake cython ninja patchelf scikit-build-core uv
 }
 
 # build_wheel FOLDER [OPTION...] leaves FOLDER/dist/stapes-*.whl. It compiles only what has changed since the last time.
