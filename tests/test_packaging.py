@@ -31,7 +31,7 @@ def test_the_wheels_tests_are_given_all_that_they_import():
     modules = {name for path in paths for file in [*path.glob("*.py")] or [path] for name in imported_by(file)}
     homes = packages_distributions()
     needed = {canonicalize_name(homes[module][0]) for module in modules if module in homes}
-    assert "jiwer" in needed
+    assert "hypothesis" in needed
     assert needed - {"stapes", *REQUIRED, *WHEELS["test-requires"]} == set()
 
 

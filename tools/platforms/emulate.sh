@@ -109,7 +109,8 @@ test_on() {
     [ "$found" = "$expected" ] || fail "$cpu runs '$found', not '$expected'"
 
     # Emulation is some twenty times slower, so each CPU tests only the build that it would choose.
-    local tests=(tests/nn tests/features tests/search/test_transducer_search.py) others
+    local tests=(tests/nn tests/features tests/search/test_transducer_search.py tests/sources/test_stored_exports.py)
+    local others
     [[ $cpu != cortex-* ]] || tests+=(tests/search/test_seq2seq.py "${fused_exactness[@]}")
     others=$(for name in ${expected#${expected%% *}}; do printf %s " and not $name] and not $name-"; done)
     # qemu 7.2 itself aborts when a forked process starts a thread.
