@@ -210,7 +210,8 @@ def test_icefalls_own_offline_export_is_fused(test_data, tmp_path, precision):
 @needs_simd
 def test_icefalls_own_first_generation_export_streams_on_onnxruntime(test_data, tmp_path):
     folder = unpacked("icefall-streaming-v1", test_data, tmp_path)
-    recognizer, untouched = (stapes.load(folder, threads=1, accelerate=on) for on in (True, False))
+    # In int8 the compiled joiner rounds otherwise, and with random weights any difference changes the tokens.
+    recognizer, untouched = (stapes.load(folder, precision="float32", threads=1, accelerate=on) for on in (True, False))
     assert (recognizer.info.engine, recognizer.info.streaming) == ("onnxruntime", True)
     assert "first-generation" in recognizer.info.fallback_reason
     assert recognizer.transcribe(clips()[0].path).text == untouched.transcribe(clips()[0].path).text != ""
