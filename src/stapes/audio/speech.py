@@ -63,8 +63,9 @@ class SpeechDetector:
         levels, sound = self._meter.feed(self._bands.feed(samples))
         voice = [False] * len(levels)
         if self._tracker:
-            heard, self._unjudged = np.split(np.concatenate([self._unjudged, samples]), [len(levels) * FRAME])
-            voice = list(map(self._tracker.is_voice, heard.reshape(-1, FRAME), levels.tolist(), sound.tolist()))
+            heard = np.concatenate([self._unjudged, samples])
+            frames, self._unjudged = heard[: len(levels) * FRAME].reshape(-1, FRAME), heard[len(levels) * FRAME :]
+            voice = list(map(self._tracker.is_voice, frames, levels.tolist(), sound.tolist()))
         return list(map(Frame, levels.tolist(), sound.tolist(), voice))
 
 

@@ -64,7 +64,7 @@ class VoiceTracker:
         self._frames.append(frame)
         self._levels.append(level)
         self._since_sound = 0 if sound else self._since_sound + 1
-        probability = self._vad.process_10ms(next(_pcm_frames(frame))) if self._since_sound <= _DEAF else 0
+        probability = self._vad.process_10ms(_pcm(frame)) if self._since_sound <= _DEAF else 0
         self._n_likely = self._n_likely + 1 if probability >= LIKELY else 0
         if self._since_voice > len(self._levels):  # A voice would have been noticed by now in the oldest frame.
             self._other_peak = max(self._other_peak - _PEAK_DECAY, self._levels[0])
@@ -102,6 +102,10 @@ class VoiceTracker:
         return is_voice(np.concatenate(list(self._frames)[-age - _RISE :]), POSSIBLE)
 
 
+def _pcm(samples: NDArray[np.floating]) -> bytes:
+    return (np.minimum(np.maximum(samples, -1), 1) * 32767).astype("<i2").tobytes()  # np.clip takes longer to call.
+
+
 def _pcm_frames(samples: NDArray[np.floating]) -> Iterator[bytes]:
-    pcm = (np.clip(samples, -1, 1) * 32767).astype("<i2").tobytes()
+    pcm = _pcm(samples)
     return (pcm[start : start + 2 * HOP] for start in range(0, len(pcm) - 2 * HOP + 1, 2 * HOP))
