@@ -81,8 +81,6 @@ class Recognizer:
             return Transcription(recording, self._open(request, diarizer), request)
         if diarizer is not None:
             raise ArgumentError("separate channels already tell who spoke; leave out the diarizer, or mix them")
-        if request.word_times is None and self._info.word_times:
-            request = replace(request, word_times=True)  # Or segments start too roughly to be put in order.
         return Transcription(recording, ChannelTranscriber(self._model, request), request)
 
     def stream(

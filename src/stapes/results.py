@@ -82,6 +82,6 @@ class ModelInfo:
     fallback_reason: str | None = None
     """Why the engine is not the family's fastest, if it is not."""
     streaming: bool = False
-    """Whether results come while someone speaks, and not only at pauses."""
+    """Whether the encoder hears each sound once, as it arrives. Other models decode again for partial text."""
     word_times: bool = False
     """Whether the model can tell when each word was spoken."""

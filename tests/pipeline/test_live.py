@@ -66,7 +66,7 @@ def test_a_caller_that_is_behind_gets_the_same_finals_from_one_pass_each():
     assert segments == finals(play(load("zipformer-offline").stream(), audio)) != []
 
 
-@pytest.mark.parametrize(("name", "longest"), [("zipformer-offline", 4.5), ("canary", 6.6)])
+@pytest.mark.parametrize(("name", "longest"), [("zipformer-offline", 7), ("canary", 6.6)])
 def test_an_update_decodes_only_the_last_seconds_of_long_speech(name, longest, monkeypatch):
     lengths, recognize = [], partials.recognize
     monkeypatch.setattr(

@@ -15,7 +15,7 @@ from stapes.cli.outputs import OutputFolder, StandardOutput
 from stapes.cli.terminal import ProgressBar, RecordingProgress, messages_about, say
 from stapes.errors import ArgumentError, StapesError
 from stapes.writers.cues import CueLimits
-from stapes.writers.formats import FORMATS, WRITERS
+from stapes.writers.formats import FORMATS
 
 if TYPE_CHECKING:
     from stapes.recognizer import Recognizer
@@ -84,8 +84,6 @@ def transcribe(inputs: tuple[Path, ...], formats: tuple[str, ...], jobs: int, **
         given["threads"] = default_threads(jobs)
     decoding = decoding_arguments(given)
     recognizer = load_recognizer(given)
-    if any(WRITERS[format].shows_word_times for format in formats) and recognizer.info.word_times:
-        decoding["word_times"] = True
     reading = {name: given[name] for name in ("track", "channels")}
     with closing(ProgressBar([job.size for job in batch])) as bar:
         failures = len(complaints) + _BatchRunner(recognizer, reading, decoding, output, bar).run(batch, jobs)

@@ -20,7 +20,6 @@ class Writer:
     """Gives one file's text in parts, each as soon as it is final."""
 
     header = ""
-    shows_word_times = True
     can_be_joined = True
     """Whether the results of several recordings may follow one another in one stream."""
     names_its_file = False
@@ -42,8 +41,6 @@ class Writer:
 
 
 class TextWriter(Writer):
-    shows_word_times = False
-
     def add(self, segment: Segment) -> str:
         return segment_line(segment) + "\n"
 

@@ -19,10 +19,8 @@ _SHORTEST_PART = LEAD_IN + 0.1  # A piece begins and ends with quiet, in which a
 
 def open_with_speakers(model: SpeechModel, request: Request, activity: ActivityStream) -> Transcriber:
     """Start decoding such that every final segment has one speaker."""
-    if request.word_times is None and model.info.word_times:
-        request = replace(request, word_times=True)
     transcriber = open_transcriber(model, request)
-    if request.word_times or not isinstance(transcriber, PieceTranscriber):
+    if (model.info.word_times and request.word_times is not False) or not isinstance(transcriber, PieceTranscriber):
         return _Labeller(transcriber, activity, request.live)
     return _CutAfterDecoding(transcriber, activity) if request.live else _CutBeforeDecoding(transcriber, activity)
 

@@ -40,9 +40,8 @@ class Upload:
             arguments["translate_to"] = "en"
         if self.format == "diarized_json":
             arguments["diarizer"] = service.diarizer
-        timed = self.format not in ("json", "text") or "subtitles" in self.include
-        if "word" in self.granularities or (timed and service.recognizer.info.word_times):
-            arguments["word_times"] = True
+        if "word" in self.granularities:
+            arguments["word_times"] = True  # So that a model which has none refuses.
         return arguments
 
 
