@@ -83,7 +83,7 @@ class MediaFile:
         return streams[chosen.number]
 
     def _decode(self, container: InputContainer, part: Part) -> Iterator[tuple[Floats, int]]:
-        track = _TrackDecoder(container, self._choose_stream(container))
+        track = _TrackFrames(container, self._choose_stream(container))
         self.seconds = track.claimed_seconds and self._position + track.claimed_seconds
         origin = (container.start_time or 0) / av.time_base - self._position
         for frame in track.frames():
@@ -110,7 +110,7 @@ class MediaFile:
             self.damage.append(f"{track.unreadable_bytes} bytes of its audio cannot be decoded")
 
 
-class _TrackDecoder:
+class _TrackFrames:
     """Decodes past bad packets, and keeps the counts that tell whether the track was whole."""
 
     def __init__(self, container: InputContainer, stream: av.AudioStream) -> None:
