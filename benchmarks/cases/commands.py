@@ -21,10 +21,11 @@ from stapes.bench.speed import median_seconds, pieces_of
 from stapes.protocols import Samples
 
 _FASTER_WHISPER = """
-import sys
+import sys, wave, numpy
 from faster_whisper import WhisperModel
+pcm = numpy.frombuffer(wave.open(sys.argv[2]).readframes(-1), "<i2")  # Its own reader fails on the newest PyAV.
 model = WhisperModel(sys.argv[1], device="cpu", compute_type="int8", cpu_threads=1)
-print("".join(segment.text for segment in model.transcribe(sys.argv[2], beam_size=1)[0]))
+print("".join(segment.text for segment in model.transcribe(pcm / numpy.float32(32768), beam_size=1)[0]))
 """
 
 

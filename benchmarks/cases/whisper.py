@@ -1,9 +1,7 @@
 """Whisper beside faster-whisper and OpenVINO: trained weights, int8, beam 1."""
 
 import os
-from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -65,13 +63,8 @@ def whisper_threads() -> Figures:
 
 @slow_case
 def whisper_avx2() -> Figures:
-    """Three sizes beside OpenVINO on 11 utterances, both held to AVX2. Run it alone: OpenVINO asks only once."""
-    with patch.dict(os.environ, STAPES_INSTRUCTION_SET="avx2", ONEDNN_MAX_CPU_ISA="AVX2"), ExitStack() as stack:
-        from openvino_genai import WhisperPipeline
-
-        # It would still choose bfloat16 on a processor that has it, and then find no kernel.
-        in_float32 = partial(WhisperPipeline, INFERENCE_PRECISION_HINT="f32")
-        stack.enter_context(patch("openvino_genai.WhisperPipeline", in_float32))
+    """Three sizes held to AVX2, on 11 utterances. OpenVINO is not, for it fails when oneDNN is held to AVX2."""
+    with patch.dict(os.environ, STAPES_INSTRUCTION_SET="avx2"):
         for size in SIZES:
             yield from _beside_openvino(size, recordings("english")[::8], f"{size}, ")
 
