@@ -45,7 +45,7 @@ def draw_chart(saved: dict[str, Any], path: Path) -> None:
             name, shift = _PEER_NAMES.get(peer, peer), (0, -14 if rank else 7)
             panel.annotate(name, point, shift, textcoords="offset points", ha="center", fontsize=9, color="#555")
     machine = saved["machine"]
-    panel.set(xscale="log", xlim=(9, 1800), ylim=(0, 23), ylabel="Words wrong, %")
+    panel.set(xscale="log", xlim=(5.5, 2400), ylim=(0, 23), ylabel="Words wrong, %")
     panel.set_xlabel(f"Times faster than real time, on one core of an {machine['cpu']} ({machine['instruction_set']})")
     panel.xaxis.set(major_locator=FixedLocator([10, 20, 50, 100, 200, 500, 1000]), minor_locator=NullLocator())
     panel.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))

@@ -55,7 +55,8 @@ def test_the_python_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(stapes, "load_diarizer", lambda name: load_diarizer(MINIATURES / CATALOG[name].family))
     monkeypatch.setattr(microphone, "Microphone", Microphone)
     monkeypatch.chdir(tmp_path)
-    for name in ("talk.mp3", "meeting.wav"):
+    (tmp_path / "examples").mkdir()
+    for name in ("talk.mp3", "meeting.wav", "examples/hello.wav"):
         shutil.copy(CLIP.path, name)
     code = "\n".join(blocks(page, "python"))
     exec(code, {})
