@@ -104,7 +104,7 @@ stapes.cli.main()
 
 @pytest.mark.skipif(sys.platform != "linux" or "ASAN_OPTIONS" in os.environ, reason="limits the address space")
 def test_a_first_load_without_the_memory_says_so_and_caches_nothing(empty_cache):
-    command = [sys.executable, "-c", SHORT_OF_MEMORY, "prepare", "-m", MINIATURES / "zipformer-offline", "6000000"]
+    command = [sys.executable, "-c", SHORT_OF_MEMORY, "prepare", "-m", MINIATURES / "zipformer-offline", "8000000"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     (line,) = (line for line in result.stderr.splitlines() if "Preparing" not in line)
     assert (result.returncode, entries()) == (1, [])

@@ -8,6 +8,7 @@ a builder.
 
 import fcntl
 import logging
+import mmap
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,6 +35,7 @@ from stapes.sources.store import Store
 Opened = TypeVar("Opened", covariant=True)
 
 _UNFINISHED = "unfinished"
+_CLEANUP_BYTES = 1 << 20  # Set aside during a build, so that one which runs out of memory can still be deleted.
 _MEMORY_FOLDER = "/dev/shm"
 _log = logging.getLogger("stapes")
 
@@ -191,11 +193,14 @@ def _open(folder: Path, recipe: Recipe[Opened]) -> Opened:
 def _build(folder: Path, recipe: Recipe[object]) -> None:
     _log.info("Preparing the model from %s, which is done only once", recipe.sources[0].name)
     manifest, store = Manifest.describe(recipe.name, [source.absolute() for source in recipe.sources]), Store(folder)
-    replace(manifest, recipe=_UNFINISHED).write(folder)
-    _empty(folder)
     try:
-        with blaming_model(recipe.sources[0], [Exception]):  # The published form may still run.
+        replace(manifest, recipe=_UNFINISHED).write(folder)
+        _empty(folder)
+        # Whatever goes wrong, the published form may still run.
+        with mmap.mmap(-1, _CLEANUP_BYTES), blaming_model(recipe.sources[0], [Exception]):
             store.save(recipe.build(store))
+        release_memory()
+        manifest.seal(folder)
     except BaseException as error:
         _empty(folder)
         if isinstance(error, CannotAccelerateError):
@@ -205,8 +210,6 @@ def _build(folder: Path, recipe: Recipe[object]) -> None:
         raise
     finally:
         store.hide_progress()
-    release_memory()
-    manifest.seal(folder)
 
 
 def _empty(folder: Path) -> None:
