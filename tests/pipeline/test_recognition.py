@@ -149,3 +149,16 @@ def test_each_utterance_has_its_language_and_an_unsure_one_that_of_its_neighbour
         return written(words, language=piece.language or next(iter(languages)), languages=languages)
 
     assert [segment.language for segment in Model(detects).transcribe(script.audio, live=live)] == expected
+
+
+@pytest.mark.parametrize(("heard_apart", "expected"), [(["en", "de"], ["en", "de"]), (["hu", "la"], ["en"])])
+def test_a_piece_is_divided_by_language_only_if_a_part_has_the_language_of_the_whole(heard_apart, expected):
+    script = Script(SENTENCES[:2], gap=0.4)
+
+    def detects(piece):
+        numbers, words = zip(*script.within(piece), strict=True)
+        if numbers[0] == numbers[-1]:
+            return written(words, language=heard_apart[numbers[0]])
+        return written(words, language="en", language_change=script.spans[1, 0] - 0.2)
+
+    assert [segment.language for segment in Model(detects).transcribe(script.audio)] == expected

@@ -103,7 +103,8 @@ class VoiceTracker:
 
 
 def _pcm(samples: NDArray[np.floating]) -> bytes:
-    return (np.minimum(np.maximum(samples, -1), 1) * 32767).astype("<i2").tobytes()  # np.clip takes longer to call.
+    clipped: NDArray[np.floating] = np.minimum(np.maximum(samples, -1), 1)  # np.clip takes longer to call.
+    return (clipped * 32767).astype("<i2").tobytes()
 
 
 def _pcm_frames(samples: NDArray[np.floating]) -> Iterator[bytes]:

@@ -67,6 +67,10 @@ def _complete(
     bounds = pairwise([0, *(cut * FRAME for cut in cuts), len(piece.samples)])
     divided = [piece.part(first, stop) for first, stop in bounds]
     parts = recognize(model, divided, divisions - 1)
+    languages = {part.found.segment.language for part in parts}
+    if found.language_change is not None and found.segment.language not in languages:
+        # Had two languages been spoken, one would be that of the whole. This is an accent, misheard in shorter parts.
+        return _complete(model, piece, replace(found, language_change=None), activity, divisions)
     if found.stumbled or found.segment.truncated or found.language_change is not None:
         return whole if any(_loses_words(part, whole, parts) for part in divided) else parts or whole
     words = [word for part in parts for word in part.found.segment.words]

@@ -100,7 +100,7 @@ class _Packer:
         return pack(layer["weights"], layer["bias"], int8=self.int8)
 
     def _half_feed_forward(self, weights: Tree) -> Tree:
-        halved = pack(weights["out"]["weights"] / 2, _bias(weights["out"]) / 2, int8=self.int8)
+        halved = pack(weights["out"]["weights"] / 2, _bias(weights["out"]) * np.float32(0.5), int8=self.int8)
         return {"norm": weights["norm"], "in": self.linear(weights["in"]), "out": halved}
 
     def _attention(self, weights: Tree) -> Tree:
