@@ -15,6 +15,7 @@ from stapes.text.spans import words_between
 _SHORTEST_PIECE = 0.1
 _SHORTEST_PAUSE = 0.2
 _MOST_DIVISIONS = 4  # Bounds the work on a decoder that fails whatever it hears.
+_CLEAR_LANGUAGE = 0.8  # Its probability.
 _NOTHING = Recognition(Segment("", 0, 0))
 
 
@@ -67,14 +68,18 @@ def _complete(
     bounds = pairwise([0, *(cut * FRAME for cut in cuts), len(piece.samples)])
     divided = [piece.part(first, stop) for first, stop in bounds]
     parts = recognize(model, divided, divisions - 1)
-    languages = {part.found.segment.language for part in parts}
+    languages = {part.found.segment.language for part in parts if _is_clear(part.found)}
     if found.language_change is not None and found.segment.language not in languages:
-        # Had two languages been spoken, one would be that of the whole. This is an accent, misheard in shorter parts.
+        # Had two languages been spoken, one part would clearly be in that of the whole. This is an accent.
         return _complete(model, piece, replace(found, language_change=None), activity, divisions)
     if found.stumbled or found.segment.truncated or found.language_change is not None:
         return whole if any(_loses_words(part, whole, parts) for part in divided) else parts or whole
     words = [word for part in parts for word in part.found.segment.words]
     return parts if recovers_speech(found.segment.words, words) else whole
+
+
+def _is_clear(found: Recognition) -> bool:
+    return max(found.languages.values(), default=1) >= _CLEAR_LANGUAGE
 
 
 def _loses_words(part: Piece, whole: list[Utterance], parts: list[Utterance]) -> bool:
